@@ -1,0 +1,3 @@
+from duckfed.cli import main
+
+main()

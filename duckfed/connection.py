@@ -1,0 +1,200 @@
+"""`connect()` and `attach()`: what users hold."""
+
+from __future__ import annotations
+
+import functools
+import os
+import weakref
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import duckdb
+from duckdb import DuckDBPyConnection, DuckDBPyRelation
+
+from duckfed import engine, plugins
+from duckfed.errors import ConfigurationError
+from duckfed.federation import Federation
+from duckfed.runner import Runner
+from duckfed.sql.commands import Commands
+from duckfed.translate.dialect import quote_name
+
+T = TypeVar("T")
+
+
+def connect(
+    database: str | os.PathLike[str] | DuckDBPyConnection | Connection = ":memory:",
+    read_only: bool = False,
+    config: dict[str, Any] | None = None,
+    *,
+    init: str | os.PathLike[str] | None = None,
+) -> Connection:
+    """Open a DuckDB database, or take over an open connection, so that it can ATTACH remote sources.
+
+    `init` names a file of SQL to run first.
+    """
+    script = _read_script(Path(init).expanduser()) if init is not None else ""
+    is_open = isinstance(database, DuckDBPyConnection | Connection)
+    if is_open and (read_only or config):
+        raise ConfigurationError("read_only and config cannot be applied to a connection that is already open")
+    if isinstance(database, Connection):
+        connection = database
+    elif isinstance(database, DuckDBPyConnection):
+        connection = Connection(database, Federation.of(database))
+    else:
+        path = os.fspath(database)
+        if plugins.scanner_for(path, None):
+            raise ConfigurationError("connect() opens a DuckDB database. To read a source, ATTACH it after connect()")
+        opened = duckdb.connect(path, read_only, config or {})
+        connection = Connection(opened, Federation.of(opened))
+    try:
+        return connection.execute(script) if script.strip() else connection
+    except BaseException:
+        if not is_open:
+            connection.close()
+        raise
+
+
+def _read_script(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise ConfigurationError(f"{path} is not UTF-8 text: save it as UTF-8") from None
+
+
+def attach(
+    connection: DuckDBPyConnection | Connection,
+    url: str | os.PathLike[str],
+    name: str | None = None,
+    *,
+    replace: bool = False,
+    **options: object,
+) -> None:
+    """Attach a source to any DuckDB connection. `options` are those of ATTACH, such as `type` and `timeout`."""
+    plain = connection.duckdb if isinstance(connection, Connection) else connection
+    target = os.fspath(url)
+    options = {key.lower(): value for key, value in options.items() if value is not None}
+    scanner = plugins.scanner_for(target, options.get("type"))
+    if scanner is None:
+        problem = f"Unknown type {options['type']!r}" if "type" in options else "This is no URL or existing SQLite file"
+        raise ConfigurationError(
+            f"{problem}. Check its spelling, or pass type= one of {', '.join(plugins.type_names())}"
+        )
+    federation = Federation.of(plain)
+    federation.attach(plain, scanner, target, name, options, or_replace=replace)
+    federation.close_detached(plain)
+
+
+def detach(connection: DuckDBPyConnection | Connection, name: str) -> None:
+    """DETACH a source, and close its connections at once, on a plain DuckDB connection too."""
+    connection.execute(f"DETACH {quote_name(name)}")
+    if not isinstance(connection, Connection):
+        Federation.of(connection).close_detached(connection)
+
+
+class Connection:
+    """A DuckDB connection that can attach remote sources. It has every method of `duckdb.DuckDBPyConnection`."""
+
+    def __init__(self, connection: DuckDBPyConnection, federation: Federation) -> None:
+        #: The connection underneath, for libraries that insist on DuckDB's own class.
+        self.duckdb = connection
+        self._runner = Runner.of(connection, federation)
+        self._cursors: weakref.WeakSet[Connection] = weakref.WeakSet()
+
+    def execute(self, query: str | duckdb.Statement, parameters: object = None) -> Self:
+        """Run SQL, as `DuckDBPyConnection.execute` does."""
+        self._run_script(query, lambda sql: engine.as_caller(self.duckdb.execute, sql, parameters))
+        return self
+
+    def executemany(self, query: str | duckdb.Statement, parameters: object = None) -> Self:
+        """Run SQL once for each set of parameters."""
+        call = functools.partial(engine.as_caller, self.duckdb.executemany, query, parameters)
+        self._runner.run(self.duckdb, _text(query), call, may_repeat=False)
+        return self
+
+    def sql(self, query: str | duckdb.Statement, *, alias: str = "", params: object = None) -> DuckDBPyRelation:
+        """A lazy relation for a query; any other statement runs now."""
+        return self._run_script(query, lambda sql: engine.as_caller(self.duckdb.sql, sql, alias=alias, params=params))
+
+    query = from_query = sql
+
+    def _run_script(self, query: str | duckdb.Statement, run: Callable[[str | duckdb.Statement], T]) -> T:
+        script = _text(query)
+
+        def run_last(sql: str) -> T:
+            return self._runner.run(self.duckdb, sql, lambda: run(query if sql is script else sql))
+
+        def run_earlier(sql: str) -> None:
+            self._runner.run(self.duckdb, sql, lambda: engine.as_caller(self.duckdb.execute, sql).complete())
+
+        return Commands(self.duckdb, self._runner.federation, self._runner.scope).run(script, run_earlier, run_last)
+
+    def begin(self) -> Self:
+        """Start a transaction, in which each source shows one snapshot."""
+        return self.execute("BEGIN")
+
+    def commit(self) -> Self:
+        """Commit the transaction, if there is one."""
+        if self._runner.scope.transaction:
+            return self.execute("COMMIT")
+        self.duckdb.commit()
+        return self
+
+    def rollback(self) -> Self:
+        """Roll the transaction back."""
+        return self.execute("ROLLBACK")
+
+    def cursor(self) -> Connection:
+        """Another connection to the same database and sources, such as each thread needs."""
+        plain = self.duckdb.cursor()
+        self._runner.federation.define_macros(plain)
+        cursor = Connection(plain, self._runner.federation)
+        self._cursors.add(cursor)
+        return cursor
+
+    duplicate = cursor
+
+    def interrupt(self) -> None:
+        """Stop the running statement, here and on the sources."""
+        self.duckdb.interrupt()
+        self._runner.scope.interrupt()
+
+    def close(self) -> None:
+        """Close this connection and its cursors. The sources close with the last connection to the database."""
+        for cursor in list(self._cursors):
+            cursor.close()
+        self._runner.scope.interrupt()
+        self.duckdb.close()
+        self._runner.scope.end_transaction()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "duckdb":
+            raise AttributeError(name)
+        attribute = getattr(self.duckdb, name)
+        if not callable(attribute):
+            return attribute
+
+        @functools.wraps(attribute)
+        def method(*args: Any, **kwargs: Any) -> Any:
+            with self._runner.restoring_errors():
+                result = engine.as_caller(attribute, *args, **kwargs)
+            return self if result is self.duckdb else result
+
+        return method
+
+    def __dir__(self) -> list[str]:
+        return sorted({*super().__dir__(), *dir(self.duckdb)})
+
+
+def _text(query: str | duckdb.Statement) -> str:
+    if isinstance(query, duckdb.Statement):
+        return query.query
+    if not isinstance(query, str):
+        raise duckdb.InvalidInputException(f"A query is a string or a Statement, not {type(query).__name__}")
+    return query

@@ -1,0 +1,23 @@
+"""What duckfed raises. Each is a DuckDB exception, so `except duckdb.Error` catches them all."""
+
+import duckdb
+
+
+class ConfigurationError(duckdb.InvalidInputException):
+    """A connection string, option or secret cannot be used."""
+
+
+class SourceError(duckdb.IOException):
+    """A source could not be reached, or failed a query."""
+
+
+class MisfitError(duckdb.ConversionException):
+    """A remote value does not fit the type of its column."""
+
+
+class ReadOnlyError(duckdb.PermissionException):
+    """A statement tried to change a source."""
+
+
+class TableChangedError(SourceError):
+    """A table no longer has the columns that the query was bound to. The same query can be run again."""

@@ -1,0 +1,1 @@
+"""From a Select to checked Arrow batches: connections, snapshots, worker threads and type conversion."""

@@ -1,0 +1,148 @@
+"""What a scanner delivers, converted exactly to the type that DuckDB was promised."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from duckfed.errors import ConfigurationError
+from duckfed.scanner import MisfitValueError
+
+Converter = Callable[[pa.Array], pa.Array]
+
+TIME_WITH_ZONE = pa.opaque(pa.binary(8), "time_tz", "DuckDB")
+#: A double tells apart all decimals of this many digits.
+DOUBLE_DIGITS = 15
+
+_PARSED_BY_DUCKDB = [(pa.uuid(), "UUID"), (pa.json_(), "JSON"), (pa.time64("us"), "TIME"), (TIME_WITH_ZONE, "TIMETZ")]
+_FAILURES = (ValueError, duckdb.ConversionException, duckdb.InvalidInputException, duckdb.OutOfRangeException)
+
+
+def convert_column(column: str, values: pa.Array, converter: Converter) -> pa.Array:
+    """`converter(values)`, or a MisfitValueError that shows the first value that it fails on."""
+    try:
+        return converter(values)
+    except _FAILURES:
+        pass
+    while len(values) > 1:
+        head, tail = (values.take(rows) for rows in np.array_split(np.arange(len(values)), 2))
+        try:
+            converter(head)
+            values = tail
+        except _FAILURES:
+            values = head
+    shown = repr((values.view(pa.binary()) if pa.types.is_string(values.type) else values)[0].as_py())
+    shown = shown.removeprefix("b")
+    raise MisfitValueError(column, shown if len(shown) <= 60 else shown[:57] + "...")
+
+
+def convert(values: pa.Array, target: pa.DataType) -> pa.Array:
+    """Raises ValueError or a DuckDB error rather than change a value."""
+    if values.type == target:
+        return values
+    if pa.types.is_list(target):
+        items = convert(values.values, target.value_type)
+        return pa.ListArray.from_arrays(values.offsets, items, type=target, mask=values.is_null())
+    if values.null_count == len(values):
+        return pa.nulls(len(values), target)
+    if pa.types.is_binary(values.type) and not pa.types.is_string(target):
+        # Parsing rejects whatever is not text, so the bytes need no check first.
+        values = values.view(pa.string())
+    if pa.types.is_decimal(target):
+        return _to_decimal(values, target)
+    if pa.types.is_timestamp(target) and pa.types.is_string(values.type):
+        return values.cast(pa.timestamp("us")).view(target)
+    if pa.types.is_boolean(target) and pa.types.is_integer(values.type):
+        return values.cast(pa.string()).cast(target)
+    for parsed, sql_type in _PARSED_BY_DUCKDB:
+        if target == parsed:
+            return cast_text(values, sql_type)
+    return values.cast(target)
+
+
+def _to_decimal(values: pa.Array, target: pa.DataType) -> pa.Array:
+    if pa.types.is_string(values.type):
+        longest = pc.max(pc.binary_length(values)).as_py()
+        if target.precision > DOUBLE_DIGITS or longest > DOUBLE_DIGITS:
+            return _parse_decimal(values, target, longest)
+    # Several times faster than Arrow's decimal parser, and as exact at this length.
+    doubles = values.cast(pa.float64())
+    scaled = (doubles.fill_null(0) if doubles.null_count else doubles).to_numpy() * 10.0**target.scale
+    whole = np.rint(scaled)
+    size = np.abs(whole)
+    # Two units in the last place: the error of the multiplication, and of whoever made the double.
+    if not (size.max() < 10.0**target.precision and (np.abs(scaled - whole) <= size * 4.5e-16).all()):
+        raise ValueError("not an exact decimal")
+    return pa.Array.from_buffers(
+        target, len(values), [validity(doubles), pa.py_buffer(whole.astype(np.int64))], doubles.null_count
+    )
+
+
+def _parse_decimal(text: pa.Array, target: pa.DataType, longest: int) -> pa.Array:
+    if longest <= 38 - target.scale and not pc.any(pc.match_substring(text, "e")).as_py():
+        return text.cast(pa.decimal128(target.precision, target.scale)).cast(target)
+    # Arrow's parser wraps around past 128 bits, so the digits are counted first.
+    whole, scale = digits_needed(text)
+    if whole > target.precision - target.scale or scale > target.scale:
+        raise ValueError("too many digits")
+    trimmed = pc.replace_substring_regex(text, r"^([^.]*\.\d+?)0+$", r"\1")
+    return trimmed.cast(pa.decimal256(76, target.scale)).cast(target)
+
+
+def digits_needed(numbers: pa.Array) -> tuple[int, int]:
+    """The most digits before and after the point in these numerals. What is not a numeral is passed over."""
+    parts = pc.extract_regex(
+        numbers.view(pa.binary()), r"^[+-]?0*(?P<whole>\d*)\.?(?P<fraction>\d*?)0*(?:[eE]\+?(?P<exponent>-?\d{1,9}))?$"
+    ).drop_null()
+    whole, fraction, exponent = parts.flatten()
+    shift = pc.if_else(pc.equal(exponent, b""), b"0", exponent).cast(pa.int64())
+    before = pc.max(pc.add(pc.binary_length(whole), shift)).as_py()
+    after = pc.max(pc.subtract(pc.binary_length(fraction), shift)).as_py()
+    return max(before or 0, 0), max(after or 0, 0)
+
+
+def validity(values: pa.Array) -> pa.Buffer | None:
+    return values.is_valid().buffers()[1] if values.null_count else None
+
+
+@functools.cache
+def _caster() -> duckdb.DuckDBPyConnection:
+    """A database of our own, since a scan cannot query the one that it is running in."""
+    settings: dict[str, str | bool | int | float | list[str]] = {
+        "threads": 1,
+        "arrow_lossless_conversion": True,
+        "enable_external_access": False,
+        "autoload_known_extensions": False,
+    }
+    return duckdb.connect(config=settings).execute("SET GLOBAL TimeZone = 'UTC'")
+
+
+def parse_type(text: str) -> str:
+    """DuckDB's own spelling of a type name."""
+    try:
+        with _caster().cursor() as cursor:
+            return str(cursor.sqltype(text))
+    except duckdb.Error:
+        raise ConfigurationError(f"{text!r} is not a DuckDB type") from None
+
+
+def sql_type_name(arrow_type: pa.DataType) -> str:
+    with _caster().cursor() as cursor:
+        return str(cursor.from_arrow(pa.table({"v": pa.nulls(0, arrow_type)})).types[0])
+
+
+def cast_text(text: pa.Array, sql_type: str) -> pa.Array:
+    """DuckDB's CAST of each text. A BLOB gets the bytes of the text, and a nested type reads it as JSON."""
+    raw = text.view(pa.binary())
+    if sql_type == "BLOB":
+        return raw
+    is_nested = sql_type.endswith("]") or sql_type.startswith(("STRUCT", "MAP"))
+    expression = f"CAST({'CAST(v AS JSON)' if is_nested else 'v'} AS {sql_type})"
+    with _caster().cursor() as cursor:
+        relation = cursor.from_arrow(pa.table({"v": raw.cast(pa.string())}))
+        return relation.project(expression).to_arrow_table().column(0).combine_chunks()

@@ -1,0 +1,227 @@
+"""One read, run on worker threads so that it can go in parallel, time out and be stopped."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import threading
+import time
+import weakref
+from collections import deque
+from collections.abc import Callable, Generator
+from typing import Any, Generic, TypeVar
+
+from duckfed.reading.backlog import Backlog
+from duckfed.reading.pool import POLL_SECONDS
+from duckfed.reading.snapshot import Snapshot
+from duckfed.scanner import DriverError, LockTimeoutError, Session
+
+T = TypeVar("T")
+Read = Callable[[Session[Any]], Generator[T, None, None]]
+
+MAX_WORKERS = 4
+#: A short query ends sooner by itself than a cancel request, which needs a new connection, can reach it.
+_GRACE_SECONDS = 0.1
+_SEVER_SECONDS = 3.0
+
+_jobs: weakref.WeakSet[Job[Any]] = weakref.WeakSet()
+
+
+class Job(Generic[T]):
+    """Yields what its parts yield, in order, while later parts are being read.
+
+    `next_part` gives a part and whether it is the last. `on_end` is called once, with the error if there was one,
+    when the source has sent everything or the job has stopped.
+    """
+
+    def __init__(
+        self,
+        snapshot: Snapshot,
+        next_part: Callable[[Session[Any]], tuple[Read[T], bool]],
+        on_end: Callable[[BaseException | None], None],
+    ) -> None:
+        self._snapshot = snapshot
+        self._next_part = next_part
+        self._on_end: Callable[[BaseException | None], None] | None = on_end
+        self._changed = threading.Condition()
+        self._splitting = threading.Lock()
+        # Held while cancelling, so that a session is not lent again and cancelled in someone else's query.
+        self._cancelling = threading.Lock()
+        self._backlogs: deque[Backlog] = deque()
+        self._sessions: set[Session[Any]] = set()
+        self._workers = 0
+        self._width = MAX_WORKERS
+        self._has_last_part = False
+        self._is_done = False
+        self._error: BaseException | None = None
+
+    def run(self) -> Generator[T, None, None]:
+        _jobs.add(self)
+        try:
+            with self._changed:
+                self._start_worker(is_helper=False)
+            while True:
+                with self._changed:
+                    self._wait_for_output()
+                    if self._error or not self._backlogs:
+                        break
+                    item = self._backlogs[0].take()
+                    self._changed.notify_all()
+                yield item
+            if self._error:
+                raise self._error
+        except BaseException as error:
+            self.stop(error)
+            raise
+        finally:
+            with self._changed:
+                while self._backlogs:
+                    self._backlogs.pop().close()
+
+    def stop(self, error: BaseException) -> None:
+        """End the job with `error`, without waiting for the source."""
+        with self._changed:
+            if self._error:
+                return
+            self._error = error
+            self._changed.notify_all()
+            if self._sessions:
+                threading.Thread(target=self._cancel, name="duckfed-cancel", daemon=True).start()
+        self._end(error)
+
+    def wait(self, seconds: float) -> bool:
+        """Whether the workers ended within this time."""
+        with self._changed:
+            return self._changed.wait_for(lambda: not self._workers, seconds)
+
+    def _end(self, error: BaseException | None) -> None:
+        with self._changed:
+            on_end, self._on_end = self._on_end, None
+        if on_end:
+            on_end(error)
+
+    def _wait_for_output(self) -> None:
+        timeout = self._snapshot.pool.timeout
+        while not self._error:
+            if self._backlogs and self._backlogs[0]:
+                return
+            if self._backlogs and self._backlogs[0].is_complete:
+                self._backlogs.popleft().close()
+                self._changed.notify_all()
+            elif self._is_done:
+                return
+            # The margin lets a worker that timed out itself say what it was waiting for.
+            elif not self._changed.wait(timeout and timeout + 4 * POLL_SECONDS):
+                raise DriverError(f"it did not answer within its TIMEOUT of {timeout:g} s")
+
+    def _start_worker(self, *, is_helper: bool) -> None:
+        threading.Thread(target=self._work, args=(is_helper,), name="duckfed-read", daemon=True).start()
+        self._workers += 1
+
+    def _work(self, is_helper: bool) -> None:
+        try:
+            while self._wait_for_room(is_helper) and self._read_part(is_helper):
+                with self._changed:
+                    if not self._is_ending() and self._workers < self._width and self._snapshot.has_spare:
+                        self._start_worker(is_helper=True)
+        except BaseException as error:
+            self.stop(error)
+        with self._changed:
+            self._workers -= 1
+            self._changed.notify_all()
+            if self._workers or self._error:
+                return
+        try:
+            self._end(None)
+        finally:
+            with self._changed:
+                self._is_done = True
+                self._changed.notify_all()
+
+    def _is_ending(self) -> bool:
+        return self._has_last_part or self._is_stopped()
+
+    def _is_stopped(self) -> bool:
+        return self._error is not None
+
+    def _wait_for_room(self, is_helper: bool) -> bool:
+        with self._changed:
+            self._changed.wait_for(lambda: self._is_ending() or len(self._backlogs) <= self._width + 1)
+            return not self._is_ending() and not (is_helper and self._workers > self._width)
+
+    def _read_part(self, is_helper: bool) -> bool:
+        """Read the next part. False if there is none, or no session for it."""
+        part: tuple[Read[T], Backlog] | None = None
+        while session := self._snapshot.acquire(self._is_stopped, wait=not is_helper or part is not None):
+            was_blocked = False
+            try:
+                with self._changed:
+                    self._sessions.add(session)
+                part = part or self._take_part(session)
+                if part and not self._is_stopped():
+                    self._fill(session, *part)
+                return part is not None
+            except LockTimeoutError:
+                if part and part[1].was_written:
+                    raise
+                # A writer queued behind the lock of one of our sessions blocks the others, so stay on that one.
+                was_blocked, self._width = True, 1
+            finally:
+                with self._cancelling, self._changed:
+                    self._sessions.discard(session)
+                self._snapshot.release(session, was_blocked=was_blocked)
+        return False
+
+    def _take_part(self, session: Session[Any]) -> tuple[Read[T], Backlog] | None:
+        with self._splitting:
+            if self._is_ending():
+                return None
+            read, is_last = self._next_part(session)
+            backlog = Backlog()
+            with self._changed:
+                self._backlogs.append(backlog)
+                self._has_last_part = is_last
+                self._changed.notify_all()
+            return read, backlog
+
+    def _fill(self, session: Session[Any], read: Read[T], backlog: Backlog) -> None:
+        with contextlib.closing(read(session)) as items:
+            for item in items:
+                with self._changed:
+                    # DuckDB may need the waiting read before it takes more of this one, so waiting could deadlock.
+                    while backlog.is_full and not self._error and not self._snapshot.is_contended:
+                        self._changed.wait(POLL_SECONDS)
+                    if self._error:
+                        return
+                    backlog.put(item)
+                    self._changed.notify_all()
+        with self._changed:
+            backlog.is_complete = True
+            self._changed.notify_all()
+
+    def _cancel(self) -> None:
+        if self.wait(_GRACE_SECONDS):
+            return
+        deadline = time.monotonic() + _SEVER_SECONDS
+        # A request that arrives between two statements of a read is lost, so it is repeated.
+        while time.monotonic() < deadline:
+            with self._cancelling:
+                for session in list(self._sessions):
+                    with contextlib.suppress(DriverError):
+                        session.cancel()
+            if self.wait(5 * _GRACE_SECONDS):
+                return
+        with self._cancelling:
+            for session in list(self._sessions):
+                session.sever()
+
+
+@atexit.register
+def _stop_all() -> None:
+    """Workers that are still inside a native library would crash the interpreter as it shuts down."""
+    jobs = list(_jobs)
+    for job in jobs:
+        with contextlib.suppress(RuntimeError):  # From Python 3.12, no thread can start now.
+            job.stop(DriverError("Python is exiting"))
+    for job in jobs:
+        job._cancel()

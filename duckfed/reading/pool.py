@@ -1,0 +1,114 @@
+"""The connections to one source."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from duckfed.scanner import DriverError, Scanner, Session
+
+CONNECT_SECONDS = 30.0
+QUEUE_SECONDS = 120.0
+IDLE_SECONDS = 300.0
+#: How often a waiting thread looks at what cannot wake it.
+POLL_SECONDS = 0.05
+
+
+class Pool:
+    def __init__(self, scanner: Scanner[Any], size: int, timeout: float | None) -> None:
+        self.size = size
+        self.timeout = timeout
+        #: How many threads are waiting for a connection.
+        self.waiting = 0
+        self._scanner = scanner
+        self._changed = threading.Condition()
+        self._idle: list[tuple[Session[Any], float]] = []
+        self._lent = 0
+        self._closed = False
+        self._reaper: threading.Timer | None = None
+
+    def acquire(self, is_stopped: Callable[[], bool]) -> Session[Any] | None:
+        """A session, waiting for one if need be; None once `is_stopped()`."""
+        seconds = self.timeout or QUEUE_SECONDS
+        deadline = time.monotonic() + seconds
+        with self._changed:
+            while self._lent >= self.size and not self._closed:
+                if is_stopped():
+                    return None
+                if time.monotonic() > deadline:
+                    raise DriverError(
+                        f"all {self.size} connections stayed in use for {seconds:g} s. End open transactions "
+                        "and unread results, or attach with a higher MAX_CONNECTIONS"
+                    )
+                self.waiting += 1
+                self._changed.wait(POLL_SECONDS)
+                self.waiting -= 1
+            self._lent += 1
+        return self._take()
+
+    @property
+    def has_spare(self) -> bool:
+        """Whether a read that could do without may have one more. A quarter is kept for other statements."""
+        return not self.waiting and self._lent < self.size - self.size // 4
+
+    def acquire_spare(self) -> Session[Any] | None:
+        with self._changed:
+            if not self.has_spare:
+                return None
+            self._lent += 1
+        return self._take()
+
+    def _take(self) -> Session[Any]:
+        try:
+            while True:
+                with self._changed:
+                    if self._closed:
+                        raise DriverError("it has been detached")
+                    if not self._idle:
+                        break
+                    session, _ = self._idle.pop()
+                if session.is_usable():
+                    return session
+                session.close()
+            return self._scanner.connect(self.timeout or CONNECT_SECONDS)
+        except BaseException:
+            with self._changed:
+                self._lent -= 1
+                self._changed.notify()
+            raise
+
+    def release(self, session: Session[Any]) -> None:
+        with self._changed:
+            if not self._closed and session.is_usable():
+                self._idle.append((session, time.monotonic()))
+                self._schedule_reaping()
+            else:
+                session.close()
+            self._lent -= 1
+            self._changed.notify()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            if self._reaper:
+                self._reaper.cancel()
+            self._close_idle(since=time.monotonic())
+            self._changed.notify_all()
+
+    def _schedule_reaping(self) -> None:
+        if self._reaper is None and self._idle:
+            self._reaper = threading.Timer(self._idle[0][1] + IDLE_SECONDS - time.monotonic(), self._reap)
+            self._reaper.daemon = True
+            self._reaper.start()
+
+    def _reap(self) -> None:
+        with self._changed:
+            self._reaper = None
+            self._close_idle(since=time.monotonic() - IDLE_SECONDS)
+            self._schedule_reaping()
+
+    def _close_idle(self, since: float) -> None:
+        while self._idle and self._idle[0][1] <= since:
+            self._idle.pop(0)[0].close()

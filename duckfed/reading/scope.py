@@ -1,0 +1,113 @@
+"""Which cursor and statement a scan belongs to. DuckDB plans on the caller's thread, but scans on any."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import weakref
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import duckdb
+
+from duckfed.reading.job import Job
+from duckfed.reading.pool import Pool
+from duckfed.reading.snapshot import Snapshot, Snapshots
+
+
+class _ThisThread(threading.local):
+    scope: Scope | None = None
+    statement: weakref.ref[Statement] | None = None
+
+
+_this_thread = _ThisThread()
+
+
+class Scope:
+    """What the scans of one cursor share. On a plain DuckDB connection, each statement has its own."""
+
+    def __init__(self) -> None:
+        #: Set between BEGIN and COMMIT.
+        self.transaction: Snapshots | None = None
+        #: The first failure of the running statement, which DuckDB only passes on as text.
+        self.error: BaseException | None = None
+        #: Whether the running statement may open one scan many times.
+        self.may_rescan = False
+        self._interrupted = False
+        self._jobs: weakref.WeakSet[Job[Any]] = weakref.WeakSet()
+        self._lock = threading.RLock()
+
+    @staticmethod
+    def current() -> Scope:
+        return _this_thread.scope or Scope()
+
+    @contextlib.contextmanager
+    def running(self, *, may_rescan: bool) -> Iterator[None]:
+        self.error, self._interrupted, self.may_rescan = None, False, may_rescan
+        outer = _this_thread.scope
+        _this_thread.scope, _this_thread.statement = self, None
+        try:
+            yield
+        finally:
+            _this_thread.scope, _this_thread.statement = outer, None
+
+    def snapshot(self, pool: Pool) -> Snapshot:
+        """For a single query outside any scan, such as one on the catalog."""
+        return self.transaction.of(pool) if self.transaction else Snapshot(pool, solitary=True)
+
+    def end_transaction(self) -> None:
+        transaction, self.transaction = self.transaction, None
+        if transaction:
+            transaction.close()
+
+    def adopt(self, job: Job[Any]) -> None:
+        with self._lock:
+            self._jobs.add(job)
+        if self._interrupted:
+            self.interrupt()
+
+    def interrupt(self) -> None:
+        self._interrupted = True
+        with self._lock:
+            jobs = list(self._jobs)
+        for job in jobs:
+            job.stop(duckdb.InterruptException("INTERRUPT Error: Interrupted!"))
+
+
+class Statement:
+    """The scans of one plan, which see one snapshot of each source until the last of them has been read."""
+
+    def __init__(self) -> None:
+        self.scope = Scope.current()
+        self.may_rescan = self.scope.may_rescan
+        self._transaction = self.scope.transaction
+        self._snapshots = Snapshots()
+        self._unfinished: Counter[Pool] = Counter()
+        self._is_running = False
+        self._lock = threading.RLock()
+
+    @staticmethod
+    def being_planned() -> Statement:
+        statement = _this_thread.statement and _this_thread.statement()
+        if statement is None or statement._is_running:
+            statement = Statement()
+            _this_thread.statement = weakref.ref(statement)
+        return statement
+
+    def add_scan(self, pool: Pool) -> None:
+        with self._lock:
+            self._unfinished[pool] += 1
+
+    def snapshot(self, pool: Pool) -> Snapshot:
+        with self._lock:
+            self._is_running = True
+            if self._transaction:
+                return self._transaction.of(pool)
+            return self._snapshots.of(pool, solitary=self._unfinished[pool] == 1 and not self.may_rescan)
+
+    def finish_scan(self, pool: Pool) -> None:
+        with self._lock:
+            self._unfinished[pool] -= 1
+            if not self._unfinished[pool]:
+                self._snapshots.close(pool)

@@ -1,0 +1,205 @@
+"""The interface between duckfed and one kind of database. docs/writing-a-scanner.md walks through it."""
+
+from __future__ import annotations
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar
+
+import pyarrow as pa
+
+if TYPE_CHECKING:
+    from duckfed.translate.dialect import Dialect
+
+#: Scanners log every statement here, at DEBUG, exactly as they send it.
+wire_log = logging.getLogger("duckfed.wire")
+
+#: The type of a decimal column that declares no precision that DuckDB has. duckfed sizes it from a sample.
+UNSIZED_DECIMAL = pa.decimal256(76, 38)
+
+
+def decimal_type(precision: int | None, scale: int) -> pa.DataType:
+    """The type for a column declared DECIMAL(precision, scale); some servers allow any scale, even a negative one."""
+    if precision is None:
+        return UNSIZED_DECIMAL
+    precision, scale = max(precision - min(scale, 0), scale), max(scale, 0)
+    if precision > 38:
+        return UNSIZED_DECIMAL
+    return pa.decimal64(precision, scale) if precision <= 18 else pa.decimal128(precision, scale)
+
+
+class TableName(NamedTuple):
+    schema: str
+    table: str
+
+
+class Listing(NamedTuple):
+    default_schema: str | None
+    tables: Sequence[TableName]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Column:
+    """One remote column. Scanners subclass it to keep what their dialect and reader need."""
+
+    name: str
+    #: What DuckDB sees.
+    type: pa.DataType
+    #: The source's own name for the type, for messages.
+    remote_type: str
+    #: Whether an index starts with this column.
+    indexed: bool = False
+    #: Set by duckfed when the user chose another type: the scanner must deliver the values as text.
+    as_text: bool = False
+
+
+C = TypeVar("C", bound=Column)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Table(Generic[C]):
+    name: TableName
+    columns: Sequence[C]
+    #: An estimate, if the source has one.
+    rows: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Select(Generic[C]):
+    """One read of a table. With no columns, only the number of rows is wanted."""
+
+    table: Table[C]
+    columns: Sequence[C]
+    #: Remote SQL conditions, all of which must hold.
+    conditions: Sequence[str] = ()
+    #: Whether a condition picks single values of an indexed column, so that splitting the read would only slow it.
+    is_lookup: bool = False
+    limit: int | None = None
+
+
+class Batch(NamedTuple):
+    """Rows of a Select, by column.
+
+    An array may have the column's type, or be anything that converts to it exactly, such as its UTF-8 text.
+    duckfed converts and checks it.
+    """
+
+    columns: Sequence[pa.Array]
+    rows: int
+    bytes_received: int
+
+
+Batches = Generator[Batch, None, None]
+
+
+class Part(NamedTuple):
+    """A piece of a split read. It runs on whichever session of the snapshot is free."""
+
+    read: Callable[[Any], Batches]
+    is_last: bool
+
+
+#: Gives the next part each time it is called with a session, until one is the last.
+Splitter = Callable[[Any], Part]
+
+
+class DriverError(Exception):
+    """The source or its driver failed. The message is shown to users, so it must hold no secret."""
+
+
+class RejectedError(DriverError):
+    """The source answered a statement with an error. duckfed then looks whether the table has changed."""
+
+
+class LockTimeoutError(DriverError):
+    """A read gave up waiting for a lock, before any row. duckfed tries again, on another session if it can."""
+
+
+class MisfitValueError(Exception):
+    """A value cannot be read as its column's type."""
+
+    def __init__(self, column: str, value: str) -> None:
+        super().__init__(column, value)
+        self.column = column
+        #: The value, or what kind of value it is, as a message should show it.
+        self.value = value
+
+
+class Session(ABC, Generic[C]):
+    """One read-only connection. One thread uses it at a time, except for `cancel` and `sever`."""
+
+    @abstractmethod
+    def list_tables(self) -> Listing:
+        """The name of every table and view that this user may read."""
+
+    @abstractmethod
+    def describe(self, name: TableName) -> Table[C] | None:
+        """The table's columns, or None if it is gone."""
+
+    def describe_all(self) -> Sequence[Table[C]]:
+        """Every table at once, where that beats asking one by one."""
+        return ()
+
+    @abstractmethod
+    def read(self, select: Select[C]) -> Batches:
+        """Stream the rows. If the generator is closed early, stop the remote query."""
+
+    def split(self, select: Select[C]) -> Splitter | None:
+        """A way to read in parts, several at a time, or None if one `read` is best."""
+        return None
+
+    def begin(self) -> object:
+        """Make all reads until `end` see one snapshot. Returns a token for `join`."""
+        return None
+
+    def join(self, token: object, *, exactly: bool) -> bool:
+        """Like `begin`, but in the snapshot of the session that gave `token`. False if that cannot be done.
+
+        Unless `exactly`, a later snapshot will do, if every unchanged row still falls in the same part.
+        """
+        return False
+
+    def end(self) -> None:  # noqa: B027
+        """Leave the snapshot."""
+
+    def is_usable(self) -> bool:
+        """Whether the connection still works, judged without a round trip."""
+        return True
+
+    def cancel(self) -> None:  # noqa: B027
+        """Ask the source to stop the running query. Called from another thread."""
+
+    def sever(self) -> None:  # noqa: B027
+        """Break the connection, because `cancel` had no effect. Called from another thread."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+
+class Scanner(ABC, Generic[C]):
+    """One attached source. Register the class under the entry point group `duckfed.scanners`."""
+
+    #: The TYPE of ATTACH and CREATE SECRET.
+    type_name: ClassVar[str]
+    dialect: Dialect[C]
+    #: The name to attach under when the user gives none.
+    default_name: str | None = None
+
+    @abstractmethod
+    def __init__(self, target: str, secret: Mapping[str, str], options: Mapping[str, str]) -> None:
+        """Check the settings, without connecting. `options` outrank `target`, which outranks `secret`."""
+
+    @classmethod
+    def parameters(cls) -> Sequence[str]:
+        """The lower-case names that a secret or the ATTACH options may hold."""
+        return ()
+
+    @classmethod
+    def recognises(cls, target: str) -> bool:
+        """Whether `target`, given with no TYPE and no URL scheme, is this scanner's."""
+        return False
+
+    @abstractmethod
+    def connect(self, timeout: float) -> Session[C]: ...

@@ -1,0 +1,1 @@
+"""DuckDB expressions as remote SQL with the same meaning, or the reason why not."""

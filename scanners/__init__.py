@@ -1,0 +1,1 @@
+"""The scanners that come with duckfed. Installed as `duckfed_scanners`, and found through entry points."""

@@ -1,0 +1,30 @@
+"""MySQL and MariaDB, through PyMySQL."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from duckfed.scanner import Scanner, Session
+
+from .columns import MySQLColumn
+from .dialect import MySQLDialect
+from .settings import PARAMETERS, Settings
+
+
+class MySQLScanner(Scanner[MySQLColumn]):
+    type_name = "mysql"
+    dialect = MySQLDialect()
+
+    def __init__(self, target: str, secret: Mapping[str, str], options: Mapping[str, str]) -> None:
+        self._settings = Settings(target, secret, options)
+        self.default_name = self._settings.database
+
+    @classmethod
+    def parameters(cls) -> Sequence[str]:
+        return PARAMETERS
+
+    def connect(self, timeout: float) -> Session[MySQLColumn]:
+        from .session import MySQLSession
+        from .wire import Wire
+
+        return MySQLSession(Wire(self._settings, timeout), self.dialect)

@@ -1,0 +1,53 @@
+"""MySQL's types, and what each reads as."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+from duckfed.scanner import Column, Table, decimal_type
+
+INTEGER_BITS = {"tinyint": 8, "smallint": 16, "mediumint": 32, "int": 32, "bigint": 64}
+BINARY_TYPES = ("binary", "varbinary", "tinyblob", "blob", "mediumblob", "longblob", "vector")
+DATE_TYPES = ("date", "datetime", "timestamp")
+GEOMETRY_TYPES = (
+    *("geometry", "point", "linestring", "polygon", "multipoint", "multilinestring", "multipolygon"),
+    *("geometrycollection", "geomcollection"),
+)
+_OTHER_TYPES = {
+    "float": pa.float32(),
+    "double": pa.float64(),
+    "year": pa.int16(),
+    "date": pa.date32(),
+    "time": pa.time64("us"),
+    "datetime": pa.timestamp("us"),
+    "timestamp": pa.timestamp("us", "UTC"),
+    "json": pa.json_(),
+    "uuid": pa.uuid(),
+    **dict.fromkeys(BINARY_TYPES, pa.binary()),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class MySQLColumn(Column):
+    #: The type's name alone, such as "varchar".
+    base: str
+    charset: str | None
+    collation: str | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class MySQLTable(Table[MySQLColumn]):
+    #: The first column of the key that the rows are stored by.
+    key: MySQLColumn | None
+
+
+def arrow_type(base: str, spelled: str, precision: int | None, scale: int | None) -> pa.DataType:
+    if base in INTEGER_BITS:
+        return pa.type_for_alias(f"{'u' * ('unsigned' in spelled)}int{INTEGER_BITS[base]}")
+    if base == "decimal":
+        return decimal_type(precision, scale or 0)
+    if base == "bit":
+        return pa.bool_() if precision == 1 else pa.uint64()
+    return _OTHER_TYPES.get(base, pa.string())

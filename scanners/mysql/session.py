@@ -1,0 +1,108 @@
+"""Reading MySQL: large InnoDB tables in ranges of their key, everything else as one stream."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Sequence
+from typing import cast
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from duckfed.scanner import Batch, Batches, Listing, Select, Session, Splitter, TableName
+from duckfed.translate.dialect import Dialect, quote_text
+
+from ..fields import Fields
+from ..ranges import MIN_SPLIT_ROWS, KeyRanges
+from . import catalog, packets
+from .columns import DATE_TYPES, INTEGER_BITS, MySQLColumn, MySQLTable
+from .dialect import in_column_charset
+from .wire import Wire
+
+_NUMERIC_KEYS = (*INTEGER_BITS, "decimal")
+_QUOTED_KEYS = (*DATE_TYPES, "uuid")
+_STRING_KEYS = ("char", "varchar", "binary", "varbinary")
+_ZERO_DATES = pa.array([b"0000-00-00", *(b"0000-00-00 00:00:00.000000"[:end] for end in (19, *range(21, 27)))])
+
+
+class MySQLSession(Session[MySQLColumn]):
+    def __init__(self, wire: Wire, dialect: Dialect[MySQLColumn]) -> None:
+        self._wire = wire
+        self._dialect = dialect
+
+    def list_tables(self) -> Listing:
+        return catalog.list_tables(self._wire)
+
+    def describe(self, name: TableName) -> MySQLTable | None:
+        return next(iter(catalog.describe(self._wire, name)), None)
+
+    def describe_all(self) -> Sequence[MySQLTable]:
+        return catalog.describe(self._wire, None)
+
+    def read(self, select: Select[MySQLColumn]) -> Batches:
+        if not select.columns:
+            yield Batch([], self._wire.query(self._dialect.select(select, ["count(*) AS n"]))[0]["n"], 8)
+            return
+        outputs = [*map(self._dialect.value, select.columns), f"X'{packets.ROW_END.hex()}'"]
+        with contextlib.closing(self._wire.stream(self._dialect.select(select, outputs))) as stream:
+            for data, starts in stream:
+                fields = packets.split_rows(data, starts, len(select.columns))
+                yield Batch(list(map(_decode, select.columns, fields)), len(starts), len(data))
+
+    def split(self, select: Select[MySQLColumn]) -> Splitter | None:
+        key, rows = cast(MySQLTable, select.table).key, select.table.rows or 0
+        if key is None or key.base not in (*_NUMERIC_KEYS, *_QUOTED_KEYS, *_STRING_KEYS):
+            return None
+        if rows < MIN_SPLIT_ROWS or select.is_lookup or not select.columns:
+            return None
+        if select.conditions:
+            plan = self._wire.query(f"EXPLAIN FORMAT=TRADITIONAL {self._dialect.select(select)}")[0]
+            is_much_of_the_key = plan["key"] == "PRIMARY" and int(plan["rows"] or 0) > rows / 4
+            if plan["type"] != "ALL" and not is_much_of_the_key:
+                return None
+        table, name = self._dialect.table(select.table.name), self._dialect.name(key.name)
+        return KeyRanges(select, table, name, functools.partial(MySQLSession._key_as_sql, key=key))
+
+    def _key_as_sql(self, rest: str, key: MySQLColumn) -> str | None:
+        name = self._dialect.name(key.name)
+        rows = self._wire.query(f"SELECT {'HEX' if key.base in _STRING_KEYS else 'CONCAT'}({name}) AS `_k` {rest}")
+        if not rows:
+            return None
+        text: str = rows[0]["_k"]
+        if key.base in _STRING_KEYS:
+            return in_column_charset(key, f"X'{text}'") if key.collation else f"_binary X'{text}'"
+        return quote_text(text) if key.base in _QUOTED_KEYS else text
+
+    def begin(self) -> object:
+        self._wire.begin()
+        return None
+
+    def join(self, token: object, *, exactly: bool) -> bool:
+        # No session can enter another's snapshot.
+        if not exactly:
+            self._wire.begin()
+        return not exactly
+
+    def end(self) -> None:
+        self._wire.end()
+
+    def is_usable(self) -> bool:
+        return self._wire.is_usable()
+
+    def cancel(self) -> None:
+        self._wire.cancel()
+
+    def sever(self) -> None:
+        self._wire.sever()
+
+    def close(self) -> None:
+        self._wire.close()
+
+
+def _decode(column: MySQLColumn, fields: Fields) -> pa.Array:
+    text = fields.as_binary()
+    # Only a year below 1000 starts with a zero, so most batches need no closer look.
+    if column.base in DATE_TYPES and not column.as_text and (fields.data[fields.starts] == ord("0")).any():
+        return pc.if_else(pc.is_in(text, _ZERO_DATES), None, text)
+    return text

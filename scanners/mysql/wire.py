@@ -1,0 +1,193 @@
+"""One connection. PyMySQL logs in and runs small queries; rows are taken from its socket in bulk."""
+
+from __future__ import annotations
+
+import contextlib
+import socket
+import ssl
+import time
+from collections.abc import Generator, Iterator
+from typing import Any
+
+import numpy as np
+import pymysql
+from pymysql.constants import COMMAND
+
+from duckfed.scanner import DriverError, LockTimeoutError, RejectedError, wire_log
+
+from .. import sockets
+from ..fields import Bytes, Positions
+from . import packets
+from .settings import Settings
+
+# The empty sql_mode keeps CHAR unpadded and zero dates comparable. net_write_timeout lets DuckDB take its time.
+_SESSION = (
+    "SET time_zone = '+00:00', sql_mode = '', sql_select_limit = 18446744073709551615, sql_auto_is_null = 0, "
+    "net_write_timeout = 86400",
+    "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
+)
+_KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
+_LOCK_WAIT_TIMEOUT = 1205
+_FIRST_BATCH_BYTES = 64 << 10
+_BATCH_BYTES = 4 << 20
+_BATCH_SECONDS = 0.1
+#: How long a pause in the data is taken to mean that no more is coming soon.
+_PAUSE_SECONDS = 0.02
+_CANCEL_SECONDS = 2.0
+
+
+class Wire:
+    def __init__(self, settings: Settings, timeout: float) -> None:
+        self._settings = settings
+        self._in_snapshot = False
+        self._is_streaming = False
+        self._connection: Any = _connect(settings, timeout)
+        self.is_mariadb = "MariaDB" in self._connection.server_version
+        self._socket: socket.socket = self._connection._sock
+        try:
+            for statement in _SESSION:
+                self.query(statement)
+        except DriverError:
+            self.close()
+            raise
+        self._connection._read_timeout = None
+        if self._socket.family != getattr(socket, "AF_UNIX", None):
+            for name in filter(lambda name: hasattr(socket, name), _KEEPALIVE):
+                self._socket.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), _KEEPALIVE[name])
+
+    def query(self, sql: str) -> list[dict[str, Any]]:
+        wire_log.debug("%s", sql)
+        with self._request(), self._connection.cursor(pymysql.cursors.DictCursor) as cursor:
+            cursor.execute(sql)
+            return list(cursor.fetchall())
+
+    def stream(self, sql: str) -> Generator[tuple[Bytes, Positions], None, None]:
+        """Buffers, and where rows start in each. The last column of `sql` must be `packets.ROW_END`."""
+        wire_log.debug("%s", sql)
+        with self._request():
+            self._connection._execute_command(COMMAND.COM_QUERY, sql)
+            self._is_streaming = True
+            rows = self._rows()
+            try:
+                for batch in rows:  # noqa: UP028 - closing this generator must leave `rows` open to be drained
+                    yield batch
+            except GeneratorExit:
+                with contextlib.suppress(DriverError, pymysql.Error, OSError):
+                    if self._is_streaming:
+                        self.cancel()
+                    for _ in rows:
+                        pass
+                raise
+
+    def begin(self) -> None:
+        # Without a lock time-out, this session could wait for ever on a writer that waits for another of ours.
+        self.query("SET lock_wait_timeout = 1")
+        self.query("START TRANSACTION WITH CONSISTENT SNAPSHOT")
+        self._in_snapshot = True
+
+    def end(self) -> None:
+        if self._in_snapshot:
+            self._in_snapshot = False
+            self.query("ROLLBACK AND NO CHAIN NO RELEASE")
+            self.query("SET lock_wait_timeout = DEFAULT")
+
+    def is_usable(self) -> bool:
+        # A server says nothing on an idle connection but goodbye.
+        return self._connection.open and not self._is_streaming and not sockets.is_ready(self._socket.fileno(), 0)
+
+    def cancel(self) -> None:
+        with self._request(), _connect(self._settings, _CANCEL_SECONDS) as other, other.cursor() as cursor:
+            cursor.execute(f"KILL QUERY {self._connection.thread_id():d}")
+
+    def sever(self) -> None:
+        sockets.shut_down(self._socket.fileno())
+
+    def close(self) -> None:
+        with contextlib.suppress(pymysql.Error):
+            self._connection.close()
+
+    @contextlib.contextmanager
+    def _request(self) -> Iterator[None]:
+        try:
+            yield
+        except (pymysql.Error, OSError) as error:
+            if isinstance(error, OSError) or not self._connection.open:
+                raise DriverError(f"the connection was lost: {error.args[-1]}") from None
+            is_our_timeout = error.args[0] == _LOCK_WAIT_TIMEOUT and self._in_snapshot
+            raise (LockTimeoutError if is_our_timeout else RejectedError)(error.args[-1]) from None
+
+    def _rows(self) -> Iterator[tuple[Bytes, Positions]]:
+        """The reply is column definitions, an end packet, rows and another end packet; or an error at any point."""
+        left_over = memoryview(b"")
+        size, needed = _FIRST_BATCH_BYTES, 1
+        is_in_rows = False
+        while self._is_streaming:
+            data = self._receive(left_over, size, needed)
+            size, position = min(size * 4, _BATCH_BYTES), 0
+            singles: list[bytes] = []
+            is_searched = False
+            while self._is_streaming:
+                if is_in_rows and not is_searched:
+                    is_searched = True
+                    buffer = np.frombuffer(data[position:], np.uint8)
+                    starts, end = packets.find_rows(buffer)
+                    position += end
+                    if end:
+                        rest = packets.packet_at(data, position)
+                        # Knowing that the reply is over spares a cancel if the caller stops here.
+                        self._is_streaming = isinstance(rest, int) or not packets.is_end(rest.payload)
+                        yield buffer[:end], starts
+                    continue
+                packet = packets.packet_at(data, position)
+                if isinstance(packet, int):
+                    needed = packet - position
+                    break
+                position = packet.end
+                if packets.is_error(packet.payload):
+                    self._is_streaming = False
+                    pymysql.err.raise_mysql_exception(packet.payload)
+                elif packets.is_end(packet.payload):
+                    self._is_streaming, is_in_rows = not is_in_rows, True
+                elif is_in_rows:
+                    singles.append(packet.payload)
+            if singles:
+                yield np.frombuffer(b"".join(singles), np.uint8), np.cumsum([0, *map(len, singles[:-1])])
+            left_over = data[position:]
+
+    def _receive(self, left_over: memoryview, size: int, needed: int) -> memoryview:
+        """`left_over` and what follows it: `needed` bytes at least, and up to `size` if they come soon."""
+        # Room for twice as much keeps a row of many packets from being copied once for each.
+        data = memoryview(np.empty(max(size, 2 * needed), np.uint8))  # type: ignore[arg-type]
+        filled = len(left_over)
+        data[:filled] = left_over
+        due = time.monotonic() + _BATCH_SECONDS
+        self._socket.settimeout(_PAUSE_SECONDS)
+        try:
+            while filled < len(data):
+                try:
+                    count = self._socket.recv_into(data[filled:])
+                except (TimeoutError, ssl.SSLWantReadError) as error:
+                    if isinstance(error, TimeoutError) and error.errno:
+                        raise
+                    if filled >= needed:
+                        break
+                    continue
+                if not count:
+                    if filled >= needed:
+                        break
+                    raise ConnectionError("the server closed it")
+                filled += count
+                if filled >= needed and (packets.seems_to_end(data[:filled]) or time.monotonic() > due):
+                    break
+        finally:
+            self._socket.settimeout(self._connection._current_timeout)
+        return data[:filled]
+
+
+def _connect(settings: Settings, timeout: float) -> Any:
+    try:
+        return pymysql.connect(
+            charset="utf8mb4", autocommit=True, program_name="duckfed", **settings.arguments(timeout)
+        )
+    except (pymysql.Error, OSError) as error:
+        raise DriverError(str(error.args[-1])) from None

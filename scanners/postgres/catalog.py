@@ -1,0 +1,101 @@
+"""Tables and columns, from pg_catalog."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+from duckfed.scanner import Listing, TableName
+
+from .columns import STRING_TYPES, PostgresColumn, PostgresTable, arrow_type
+from .dialect import text_literal
+from .wire import Wire
+
+#: Smaller tables are read in one query.
+MIN_SPLIT_PAGES = 128
+
+_READABLE_TABLES = """
+    FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'
+      AND has_schema_privilege(n.oid, 'USAGE') AND has_any_column_privilege(c.oid, 'SELECT')
+"""
+
+# `chain` follows domains and arrays down to the type that is stored.
+_COLUMNS = f"""
+    SELECT c.nspname, c.relname, c.rows, c.may_split,
+        a.attname, format_type(a.atttypid, a.atttypmod),
+        CASE WHEN stored.arrays > 1 THEN 'other' WHEN t.typtype = 'e' THEN 'enum' WHEN t.typtype = 'c' THEN 'row'
+            WHEN t.typnamespace = 'pg_catalog'::regnamespace OR t.typname = 'citext' THEN t.typname ELSE 'other' END,
+        stored.modifier, CASE WHEN stored.arrays = 1 THEN greatest(a.attndims, 1) ELSE 0 END,
+        NOT a.attnotnull OR c.relkind = 'f', coalesce(co.collisdeterministic, true),
+        coalesce(co.collname IN ('C', 'POSIX', 'ucs_basic') OR co.collname = 'default' AND d.is_bytewise, false),
+        d.is_unicode, scale('0'::money::numeric),
+        EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indkey[0] = a.attnum),
+        ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = a.atttypid)
+    FROM (
+        SELECT c.oid, n.nspname, c.relname, c.relkind,
+            CASE WHEN c.reltuples > 0 THEN c.reltuples::int8 WHEN c.relkind IN ('r', 'm')
+                THEN pg_relation_size(c.oid) / 100 END AS rows,
+            has_table_privilege(c.oid, 'SELECT') AND CASE WHEN c.relkind = 'p' THEN true
+                WHEN c.relkind IN ('r', 'm') AND NOT c.relhassubclass
+                THEN pg_total_relation_size(c.oid) >= {MIN_SPLIT_PAGES} * 8192 ELSE false END AS may_split
+        {_READABLE_TABLES} {{}} OFFSET 0
+    ) c
+    JOIN pg_attribute a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
+    CROSS JOIN LATERAL (
+        WITH RECURSIVE chain(oid, modifier, arrays, depth) AS (
+            SELECT a.atttypid, a.atttypmod, 0, 0
+            UNION ALL
+            SELECT CASE WHEN t.typtype = 'd' THEN t.typbasetype ELSE t.typelem END,
+                CASE WHEN t.typtype = 'd' THEN t.typtypmod ELSE modifier END, arrays + (t.typtype <> 'd')::int, depth + 1
+            FROM chain JOIN pg_type t ON t.oid = chain.oid
+            WHERE t.typtype = 'd' OR t.typinput = 'array_in'::regproc
+        ) SELECT * FROM chain ORDER BY depth DESC LIMIT 1
+    ) stored
+    JOIN pg_type t ON t.oid = stored.oid
+    LEFT JOIN pg_collation co ON co.oid = a.attcollation
+    CROSS JOIN (
+        SELECT pg_encoding_to_char(encoding) = 'UTF8' AS is_unicode,
+            datcollate IN ('C', 'POSIX') AND coalesce(to_jsonb(d) ->> 'datlocprovider', 'c') = 'c' AS is_bytewise
+        FROM pg_database d WHERE datname = current_database() OFFSET 0
+    ) d
+    WHERE has_column_privilege(c.oid, a.attnum, 'SELECT')
+    ORDER BY c.oid, a.attnum
+"""
+
+
+def list_tables(wire: Wire) -> Listing:
+    default, names = wire.query(f"SELECT current_schema(); SELECT n.nspname, c.relname {_READABLE_TABLES}")
+    return Listing(default[0][0], [TableName(*name) for name in names])
+
+
+def describe(wire: Wire, name: TableName | None) -> list[PostgresTable]:
+    """One table, or with no name all of them."""
+    condition = (
+        f"AND n.nspname = {text_literal(name.schema)} AND c.relname = {text_literal(name.table)}" if name else ""
+    )
+    (rows,) = wire.query(_COLUMNS.format(condition))
+    return [
+        PostgresTable(
+            name=TableName(schema, table), rows=count, may_split=may_split, columns=[_column(row[4:]) for row in group]
+        )
+        for (schema, table, count, may_split), group in itertools.groupby(rows, key=lambda row: row[:4])
+    ]
+
+
+def _column(row: tuple[Any, ...]) -> PostgresColumn:
+    name, spelled, base, modifier, dimensions, nullable, deterministic, bytewise, unicode, cents, indexed, labels = row
+    return PostgresColumn(
+        name=name,
+        type=arrow_type(base, modifier, dimensions, cents),
+        remote_type=spelled,
+        indexed=indexed,
+        base=base,
+        dimensions=dimensions,
+        is_nullable=nullable,
+        length=modifier - 4 if base in STRING_TYPES and modifier > 0 else None,
+        is_deterministic=deterministic,
+        is_bytewise=bytewise,
+        is_unicode=unicode,
+        labels=frozenset(labels),
+    )

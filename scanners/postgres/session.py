@@ -1,0 +1,156 @@
+"""Reading PostgreSQL: large tables in ranges of pages, everything else as one stream of rows."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Iterator, Sequence
+from typing import Any, cast
+
+from duckfed.scanner import Batch, Batches, Listing, Part, Select, Session, Splitter, TableName
+from duckfed.translate.dialect import Dialect
+
+from ..ranges import MIN_SPLIT_ROWS, RangeSize, narrowed
+from . import catalog, packed
+from .columns import PostgresColumn, PostgresTable
+from .decode import decode, split_rows, without_framing
+from .dialect import text_literal
+from .wire import Wire
+
+#: Before version 14, each range of pages would scan the whole table.
+_FIRST_VERSION_WITH_RANGES = 140000
+#: The pages of each partition, or NULL for one that is not stored in pages, and the rows that it is thought to have.
+_PARTITION_SIZES = """
+    SELECT CASE WHEN am.amname = 'heap' THEN pg_relation_size(c.oid) / current_setting('block_size')::int END, reltuples
+    FROM pg_class c LEFT JOIN pg_am am ON am.oid = c.relam
+    WHERE c.relkind <> 'p' AND c.oid IN (SELECT relid FROM pg_partition_tree({0}) UNION SELECT {0}::regclass)
+"""
+
+
+class PostgresSession(Session[PostgresColumn]):
+    def __init__(self, wire: Wire, dialect: Dialect[PostgresColumn]) -> None:
+        self._wire = wire
+        self._dialect = dialect
+
+    def list_tables(self) -> Listing:
+        return catalog.list_tables(self._wire)
+
+    def describe(self, name: TableName) -> PostgresTable | None:
+        return next(iter(catalog.describe(self._wire, name)), None)
+
+    def describe_all(self) -> Sequence[PostgresTable]:
+        return catalog.describe(self._wire, None)
+
+    def read(self, select: Select[PostgresColumn]) -> Batches:
+        if not select.columns:
+            ((row,),) = self._wire.query(self._dialect.select(select))
+            yield Batch([], row[0], 8)
+            return
+        sql = self._dialect.select(select, [self._sent(column) for column in select.columns])
+        with contextlib.closing(self._wire.copy(sql)) as copy:
+            for number, messages in enumerate(copy):
+                if rows := without_framing(messages, is_first=not number):
+                    fields = split_rows(rows, len(select.columns))
+                    arrays = list(map(decode, select.columns, fields))
+                    yield Batch(arrays, len(rows), len(fields[0].data) + 5 * len(rows))
+
+    def _sent(self, column: PostgresColumn) -> str:
+        """Spelled so that the server fails, rather than send other bytes, if the column's type has changed."""
+        value = self._dialect.value(column)
+        if column.is_array:
+            return f"array_send({value})"
+        if column.binary:
+            return f"{column.binary.send}({value})"
+        return f"byteasend({value})" if column.base == "bytea" and not column.as_text else f"{value}::text"
+
+    def read_packed(self, select: Select[PostgresColumn]) -> Batch | None:
+        sql = self._dialect.select(select, list(packed.outputs(select.columns, self._dialect)))
+        copy = self._wire.copy(sql, setup="SET LOCAL max_parallel_workers_per_gather = 0; ")
+        (row,) = without_framing([message for messages in copy for message in messages], is_first=True)
+        unpacked = packed.unpack(select.columns, row)
+        return Batch(*unpacked, len(row)) if unpacked else None
+
+    def split(self, select: Select[PostgresColumn]) -> Splitter | None:
+        may_split = cast(PostgresTable, select.table).may_split
+        if not may_split or select.is_lookup or not select.columns:
+            return None
+        if self._wire.server_version < _FIRST_VERSION_WITH_RANGES:
+            return None
+        sql = _PARTITION_SIZES.format(text_literal(self._dialect.table(select.table.name)))
+        if select.conditions:
+            sql += f"; EXPLAIN (FORMAT json) {self._dialect.select(select)}"
+        sizes, *explained = self._wire.query(sql)
+        pages = [size[0] for size in sizes]
+        if None in pages or sum(pages) < catalog.MIN_SPLIT_PAGES:
+            return None
+        for ((plans,),) in explained:
+            if not _reads_much(plans[0]["Plan"], sum(size[1] for size in sizes)):
+                return None
+        return _PageRanges(select, pages)
+
+    def begin(self) -> object:
+        return self._wire.begin()
+
+    def join(self, token: object, *, exactly: bool) -> bool:
+        # An updated row moves to another page, so nothing but the same snapshot will do.
+        if token is not None:
+            self._wire.begin(str(token))
+        return token is not None
+
+    def end(self) -> None:
+        self._wire.end()
+
+    def is_usable(self) -> bool:
+        return self._wire.is_usable()
+
+    def cancel(self) -> None:
+        self._wire.cancel()
+
+    def sever(self) -> None:
+        self._wire.sever()
+
+    def close(self) -> None:
+        self._wire.close()
+
+
+def _reads_much(plan: dict[str, Any], table_rows: float) -> bool:
+    """Whether a filtered read is worth splitting. A few rows are not, nor a small share that an index can find."""
+    uses_index = any("Index" in node["Node Type"] for node in _nodes(plan))
+    return bool(plan["Plan Rows"] >= max(MIN_SPLIT_ROWS, table_rows / 20 if uses_index else 0))
+
+
+def _nodes(plan: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    yield plan
+    for child in plan.get("Plans", ()):
+        yield from _nodes(child)
+
+
+class _PageRanges:
+    """Ranges of page numbers. On a partitioned table, each range takes those pages of every partition."""
+
+    def __init__(self, select: Select[PostgresColumn], partition_pages: Sequence[int]) -> None:
+        self._select = select
+        self._partition_pages = partition_pages
+        self._size = RangeSize(first=16, most=8192)
+        self._packs = packed.can_pack(select.columns)
+        self._next_page = 0
+
+    def __call__(self, session: PostgresSession) -> Part:
+        start = f"ctid >= '({self._next_page},0)'"
+        partitions = sum(pages > self._next_page for pages in self._partition_pages)
+        if not partitions:
+            # Whatever was added since the table was measured; it could be any size, so it is streamed.
+            return Part(lambda session: session.read(narrowed(self._select, start)), is_last=True)
+        step = max(1, self._size.units // partitions)
+        self._next_page += step
+        select = narrowed(self._select, start, f"ctid < '({self._next_page},0)'")
+        read = functools.partial(self._read, select)
+        return Part(lambda session: self._size.measured(read(session), step * partitions), is_last=False)
+
+    def _read(self, select: Select[PostgresColumn], session: PostgresSession) -> Batches:
+        if self._packs and (batch := session.read_packed(select)):
+            yield batch
+        else:
+            # What spoiled this range is likely to be in the others too.
+            self._packs = False
+            yield from session.read(select)

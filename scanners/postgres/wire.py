@@ -1,0 +1,193 @@
+"""One libpq connection. It keeps no state between transactions, so a pooler may change the server under it."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import operator
+import selectors
+import time
+from collections.abc import Generator, Iterator, Mapping
+from typing import Any
+
+import psycopg
+from psycopg import pq
+
+from duckfed.scanner import DriverError, LockTimeoutError, RejectedError, wire_log
+
+from .. import sockets
+
+# The first three shape the text of types that travel as text.
+_SETTINGS = (
+    "SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3; "
+    "SET LOCAL jit = off"
+)
+_FIRST_BATCH_BYTES = 64 << 10
+_BATCH_BYTES = 4 << 20
+_BATCH_SECONDS = 0.1
+_CANCEL_SECONDS = 2.0
+
+Messages = list[memoryview]
+
+
+class Wire:
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        self._in_snapshot = False
+        try:
+            self._connection = psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
+        except psycopg.Error as error:
+            raise DriverError(" ".join(str(error).split("Multiple connection attempts")[0].split())) from None
+        self._pg = self._connection.pgconn
+        self._socket = self._pg.socket
+        self.server_version = self._pg.server_version
+
+    def query(self, sql: str) -> list[list[tuple[Any, ...]]]:
+        """The rows of each statement in `sql` that has rows."""
+        with self._request():
+            return self._results(self._guarded(sql))
+
+    def copy(self, query: str, setup: str = "") -> Generator[Messages, None, None]:
+        """The messages of a binary COPY, in batches. Each is one row; the first has the header before it."""
+        with self._request():
+            self._send(self._guarded(f"{setup}COPY ({query}) TO STDOUT (FORMAT binary)"))
+            try:
+                if self._skip_results():
+                    yield from self._copied_messages()
+                    self._skip_results()
+            except GeneratorExit:
+                with contextlib.suppress(DriverError, psycopg.Error):
+                    self._abandon_copy()
+                raise
+
+    def begin(self, snapshot: str | None = None) -> str | None:
+        """Open a transaction, in `snapshot` if one is given. Otherwise returns its own, if it can be shared."""
+        # Without a lock time-out, this session could wait for ever on a writer that waits for another of ours.
+        begin = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_SETTINGS}; SET LOCAL lock_timeout = '1s'"
+        share = f"SET TRANSACTION SNAPSHOT '{snapshot}'" if snapshot else "SELECT pg_export_snapshot()"
+        try:
+            with self._request():
+                results = self._results(f"{begin}; {share}")
+        except RejectedError:
+            if snapshot:
+                raise
+            with self._request():
+                results = self._results(begin)
+        self._in_snapshot = True
+        return str(results[0][0][0]) if results else None
+
+    def end(self) -> None:
+        if self._in_snapshot:
+            self._in_snapshot = False
+            with self._request():
+                self._results("ROLLBACK")
+
+    def is_usable(self) -> bool:
+        expected = pq.TransactionStatus.INTRANS if self._in_snapshot else pq.TransactionStatus.IDLE
+        # A server says nothing on an idle connection but goodbye.
+        return self._pg.transaction_status == expected and not sockets.is_ready(self._socket, 0)
+
+    def cancel(self) -> None:
+        try:
+            self._connection.cancel_safe(timeout=_CANCEL_SECONDS)
+        except psycopg.Error as error:
+            raise DriverError(str(error)) from None
+
+    def sever(self) -> None:
+        if not self._connection.closed:
+            sockets.shut_down(self._socket)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _guarded(self, sql: str) -> str:
+        if self._in_snapshot:
+            # A failed or cancelled statement must not take the snapshot with it.
+            return f"SAVEPOINT duckfed; {sql}; RELEASE duckfed"
+        return f"BEGIN READ ONLY; {_SETTINGS}; {sql}; COMMIT"
+
+    @contextlib.contextmanager
+    def _request(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            message = error.diag.message_primary or " ".join(str(error).split())
+            if self._pg.status != pq.ConnStatus.OK or not error.sqlstate:
+                raise DriverError(f"the connection was lost: {message}") from None
+            is_our_timeout = error.sqlstate == "55P03" and self._in_snapshot
+            raise (LockTimeoutError if is_our_timeout else RejectedError)(message) from None
+        finally:
+            if self._pg.transaction_status == pq.TransactionStatus.INERROR:
+                with contextlib.suppress(psycopg.Error):
+                    self._results("ROLLBACK TO duckfed; RELEASE duckfed" if self._in_snapshot else "ROLLBACK")
+
+    def _results(self, sql: str) -> list[list[tuple[Any, ...]]]:
+        wire_log.debug("%s", sql)
+        with self._connection.execute(sql.encode()) as cursor:
+            results = [cursor.fetchall()] if cursor.description else []
+            while cursor.nextset():
+                results += [cursor.fetchall()] if cursor.description else []
+        return results
+
+    def _send(self, sql: str) -> None:
+        wire_log.debug("%s", sql)
+        self._pg.send_query(sql.encode())
+        while self._pg.flush():
+            sockets.is_ready(self._socket, None, selectors.EVENT_READ | selectors.EVENT_WRITE)
+            self._pg.consume_input()
+
+    def _receive(self, seconds: float | None = None) -> None:
+        if sockets.is_ready(self._socket, seconds):
+            self._pg.consume_input()
+
+    def _skip_results(self) -> bool:
+        """Pass over results until a COPY starts, which returns True, or until the last one."""
+        failure = None
+        while True:
+            try:
+                while self._pg.is_busy():
+                    self._receive()
+            except psycopg.Error as lost:
+                raise failure or lost from None
+            result = self._pg.get_result()
+            if result is None:
+                if failure:
+                    raise failure
+                return False
+            if result.status == pq.ExecStatus.COPY_OUT:
+                return True
+            if result.status == pq.ExecStatus.FATAL_ERROR:
+                failure = failure or psycopg.errors.error_from_result(result)
+
+    def _copied_messages(self) -> Iterator[Messages]:
+        messages: Messages = []
+        size, limit, due = 0, _FIRST_BATCH_BYTES, time.monotonic() + _BATCH_SECONDS
+        while True:
+            # These iterators run in C and stop when libpq has no whole message left, so no Python runs per row.
+            polled = map(operator.itemgetter(1), map(self._pg.get_copy_data, itertools.repeat(1)))
+            arrived = list(itertools.takewhile(len, polled))
+            messages += arrived
+            size += sum(map(len, arrived))
+            is_over = self._pg.is_busy() or not self._is_copying()
+            if messages and (is_over or size >= limit or time.monotonic() > due):
+                yield messages
+                messages = []
+                size, limit, due = 0, min(limit * 4, _BATCH_BYTES), time.monotonic() + _BATCH_SECONDS
+            if is_over:
+                return
+            self._receive(_BATCH_SECONDS if messages else None)
+
+    def _is_copying(self) -> bool:
+        """During a COPY, libpq answers with the same result again. After it, this takes the COPY's outcome."""
+        result = self._pg.get_result()
+        if result is not None and result.status == pq.ExecStatus.FATAL_ERROR:
+            with contextlib.suppress(psycopg.Error):
+                self._skip_results()
+            raise psycopg.errors.error_from_result(result)
+        return result is not None and result.status == pq.ExecStatus.COPY_OUT
+
+    def _abandon_copy(self) -> None:
+        if self._pg.is_busy() or self._is_copying():
+            self.cancel()
+        while self._skip_results():
+            for _ in self._copied_messages():
+                pass

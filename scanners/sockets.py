@@ -1,0 +1,22 @@
+"""What the drivers do not offer on their sockets."""
+
+from __future__ import annotations
+
+import contextlib
+import selectors
+import socket
+
+# Unlike the default selector, these need no file descriptor of their own.
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
+
+
+def is_ready(descriptor: int, seconds: float | None, event: int = selectors.EVENT_READ) -> bool:
+    with _Selector() as selector:
+        selector.register(descriptor, event)
+        return bool(selector.select(seconds))
+
+
+def shut_down(descriptor: int) -> None:
+    """Wake a thread that is blocked on this socket; closing it would not."""
+    with contextlib.suppress(OSError, ValueError), socket.socket(fileno=socket.dup(descriptor)) as duplicate:
+        duplicate.shutdown(socket.SHUT_RDWR)

@@ -1,0 +1,75 @@
+"""SQLite files, through ADBC in child processes."""
+
+from __future__ import annotations
+
+import os
+import re
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from urllib.parse import parse_qsl, unquote
+
+from duckfed.errors import ConfigurationError
+from duckfed.scanner import Scanner, Session
+from duckfed.settings import parse_boolean, parse_number
+
+from ..addresses import merge
+from .columns import SQLiteColumn
+from .dialect import SQLiteDialect
+from .session import SQLiteSession
+from .wire import Wire
+
+_PARAMETERS = ("busy_timeout", "immutable")
+# These turn up in URLs that also serve for writing, and mean nothing to a reader.
+_IGNORED = ("journal_mode", "mode", "uri", "cache", "check_same_thread")
+_URL = re.compile(r"(?:jdbc:)?sqlite\w*(?:\+\w+)?:(?:///?)?|file:(?://)?", re.IGNORECASE)
+_SUFFIXES = (".sqlite", ".sqlite3")
+_READ_HEADER = "import sys; sys.exit(open(sys.argv[1], 'rb').read(16) != b'SQLite format 3\\0')"
+
+
+class SQLiteScanner(Scanner[SQLiteColumn]):
+    type_name = "sqlite"
+    dialect = SQLiteDialect()
+
+    def __init__(self, target: str, secret: Mapping[str, str], options: Mapping[str, str]) -> None:
+        path, query = _parse_target(target)
+        settings = merge([secret, query, options], {}, [*_PARAMETERS, *_IGNORED])
+        self._path = Path(path).expanduser().absolute()
+        if not self._path.is_file():
+            problem = "is a folder" if path and self._path.is_dir() else "does not exist"
+            raise ConfigurationError(f"The SQLite file {self._path if path else repr(path)} {problem}")
+        self._is_immutable = parse_boolean("immutable", settings.get("immutable", False))
+        self._busy_milliseconds = int(parse_number("busy_timeout", settings.get("busy_timeout", 5000), int, most=2e9))
+        self.default_name = self._path.name.partition(".")[0]
+
+    @classmethod
+    def parameters(cls) -> Sequence[str]:
+        return [*_PARAMETERS, "journal_mode"]
+
+    @classmethod
+    def recognises(cls, target: str) -> bool:
+        path = os.path.expanduser(_parse_target(target)[0])
+        if not os.path.isfile(path):
+            # Left to DuckDB, a mistyped name would become a new file.
+            return path.lower().endswith(_SUFFIXES) and "://" not in path
+        # Another process reads it, because closing a file drops every lock that this process holds on it.
+        reader = [sys.executable, "-I", "-S", "-c", _READ_HEADER, path]
+        return not path.endswith(".duckdb") and not subprocess.run(reader, capture_output=True, check=False).returncode
+
+    def connect(self, timeout: float) -> Session[SQLiteColumn]:
+        return SQLiteSession(Wire(self._path, self._is_immutable), self.dialect, self._busy_milliseconds)
+
+
+def _parse_target(target: str) -> tuple[str, dict[str, str]]:
+    """A path, `sqlite:path`, SQLAlchemy's `sqlite:///relative` and `sqlite:////absolute`, or SQLite's `file:` URI."""
+    target = target.strip()
+    prefix = _URL.match(target)
+    if not prefix:
+        return target, {}
+    path, _, query = target[prefix.end() :].partition("?")
+    path = unquote(path.removeprefix("file:"))
+    # Most people who write three slashes before /home/... mean the absolute path.
+    if prefix[0].endswith("///") and not os.path.exists(path) and os.path.exists("/" + path):
+        path = "/" + path
+    return path, dict(parse_qsl(query))

@@ -1,0 +1,141 @@
+"""SQLite's SQL. Dates are text and decimals are doubles there, so most tests need a form of their own."""
+
+from __future__ import annotations
+
+import datetime
+import re
+from decimal import Decimal
+from typing import Any
+
+import pyarrow as pa
+
+from duckfed.reading.convert import DOUBLE_DIGITS
+from duckfed.scanner import TableName
+from duckfed.translate.dialect import Dialect, RefusedError, compare, quote_name, quote_text
+from duckfed.translate.expressions import Comparison
+
+from .columns import SQLiteColumn
+
+_EXACT_POWERS_OF_TEN = 22
+_MAX_HINTED_VALUES = 100
+_LATEST_ZERO = "0000-00-00 00:00:00.000000"
+
+
+class SQLiteDialect(Dialect[SQLiteColumn]):
+    is_loosely_typed = True
+
+    def name(self, name: str) -> str:
+        # A name in double quotes that matches no column is silently taken as text.
+        return quote_name(name, "`")
+
+    def table(self, name: TableName) -> str:
+        return self.name(name.table)
+
+    def value(self, column: SQLiteColumn) -> str:
+        name = self.name(column.name)
+        if column.is_read_as_blob:
+            return f"CAST({name} AS BLOB)"
+        is_time = pa.types.is_temporal(column.type) and not column.as_text
+        # ADBC would round a number on its way into a column of text.
+        is_safe = column.is_read_as_integer or column.is_read_as_double or column.holds_no_numbers or is_time
+        return name if is_safe else f"CAST({name} AS TEXT)"
+
+    def null_operand(self, column: SQLiteColumn) -> str:
+        return self.name(column.name)
+
+    def operand(self, column: SQLiteColumn, comparison: Comparison) -> str:
+        name, kind = self.name(column.name), column.type
+        if column.has_misfits:
+            raise RefusedError(f"some values of {column.name} are not {column.remote_type}")
+        if pa.types.is_string(kind):
+            if not column.is_utf8 and comparison.operator in ("<", "<=", ">", ">="):
+                raise RefusedError("UTF-16 text is in another order than UTF-8")
+            # The cast is for blobs, which read as text.
+            return f"CAST({name} AS TEXT) COLLATE BINARY"
+        if pa.types.is_decimal(kind):
+            if column.is_read_as_double:
+                return f"round({name} * 1e{kind.scale})"
+            return name if column.is_stored else f"({name} + 0)"
+        if pa.types.is_date(kind):
+            return f"substr({name}, 1, 10)"
+        if pa.types.is_timestamp(kind) and kind.tz is None:
+            # The one spelling, out of all those that read as a timestamp.
+            text = f"replace(replace(replace({name}, 'T', ' '), 'Z', ''), '+00:00', '')"
+            return f"substr({text} || substr('{_LATEST_ZERO}', length({text}) + 1), 1, {len(_LATEST_ZERO)})"
+        if column.is_read_as_integer or column.is_read_as_double or column.is_read_as_blob:
+            return self.value(column)
+        return super().operand(column, comparison)
+
+    def literal(self, column: SQLiteColumn, value: Any) -> str:
+        match value:
+            case bool() | int():
+                return str(int(value))
+            case Decimal() if column.is_read_as_double:
+                return str(int(value.scaleb(column.type.scale)))
+            case Decimal() | float():
+                return _number(Decimal(str(value)))
+            case bytes():
+                return f"x'{value.hex()}'"
+            case datetime.datetime():
+                return quote_text(value.isoformat(" ", "microseconds"))
+            case datetime.date():
+                return quote_text(value.isoformat())
+            case str() if "\0" in value:
+                raise RefusedError("a SQLite constant cannot hold a NUL")
+            case str():
+                return quote_text(value)
+        return super().literal(column, value)
+
+    def index_hint(self, column: SQLiteColumn, comparison: Comparison) -> str | None:
+        if not column.indexed or comparison.operator in ("<>", "NOT IN") or not column.has_known_collation:
+            return None
+        name, values = self.name(column.name), comparison.values
+        if isinstance(values[0], str | bytes):
+            return self._string_hint(column, comparison)
+        if isinstance(values[0], datetime.date):
+            # Every spelling of a day starts with its date, and goes on with a character below "~".
+            bounds = [(f"'{value.isoformat()[:10]}'", f"'{value.isoformat()[:10]}~'") for value in sorted(values)]
+        elif isinstance(values[0], Decimal) and column.is_read_as_double:
+            half = Decimal(5).scaleb(-column.type.scale - 1)
+            bounds = [(f"{value - half:f}", f"{value + half:f}") for value in sorted(values)]
+        else:
+            return None
+        if not comparison.is_equality:
+            return f"{name} >= {bounds[0][0]}" if ">" in comparison.operator else f"{name} <= {bounds[0][1]}"
+        if len(bounds) > _MAX_HINTED_VALUES:
+            bounds = [(bounds[0][0], bounds[-1][1])]
+        return "(" + " OR ".join(f"{name} BETWEEN {low} AND {high}" for low, high in bounds) + ")"
+
+    def _string_hint(self, column: SQLiteColumn, comparison: Comparison) -> str | None:
+        name = self.name(column.name)
+        literals = [self.literal(column, value) for value in comparison.values]
+        if not comparison.is_equality:
+            if not column.holds_no_numbers:
+                return None
+            # Blobs sort above all text.
+            test = f"{name} COLLATE BINARY {comparison.operator} {literals[0]}"
+            return test if ">" in comparison.operator else f"({test} OR {name} COLLATE BINARY >= x'')"
+        # What reads as this value may be stored as text, as a blob, or as a number.
+        candidates = [
+            *literals,
+            *(f"CAST({each} AS {'TEXT' if column.is_read_as_blob else 'BLOB'})" for each in literals),
+        ]
+        for value in () if column.holds_no_numbers else comparison.values:
+            text = value if isinstance(value, str) else value.decode("latin-1")
+            if re.fullmatch(r"-?[0-9]{1,19}", text):
+                candidates.append(text)
+            elif re.fullmatch(r"-?(Inf|[0-9]+\.[0-9e+-]+)", text):
+                return None
+        return compare(name, "IN", candidates)
+
+
+def _number(value: Decimal) -> str:
+    """SQLite does not always parse a fraction to the nearest double, but it divides exactly."""
+    numerator, denominator = value.as_integer_ratio()
+    if denominator == 1 and abs(numerator) < 10**DOUBLE_DIGITS:
+        return str(numerator)
+    for places in range(1, _EXACT_POWERS_OF_TEN + 1):
+        digits, remainder = divmod(numerator * 10**places, denominator)
+        if not remainder and abs(digits) < 10**DOUBLE_DIGITS:
+            return f"{digits} / 1e{places}"
+    raise RefusedError(f"SQLite keeps only {DOUBLE_DIGITS} digits of a constant")

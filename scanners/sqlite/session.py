@@ -1,0 +1,160 @@
+"""Reading SQLite: large tables in ranges of their key, everything else as one stream."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import re
+from typing import cast
+
+import pyarrow as pa
+
+from duckfed.scanner import (
+    Batch,
+    Batches,
+    Listing,
+    MisfitValueError,
+    RejectedError,
+    Select,
+    Session,
+    Splitter,
+    TableName,
+)
+from duckfed.translate.dialect import Dialect
+
+from ..ranges import MIN_SPLIT_ROWS, KeyRanges, narrowed
+from . import catalog
+from .columns import SQLiteColumn, SQLiteTable
+from .times import parse_dated
+from .wire import Wire
+
+_BATCH_BYTES = 4 << 20
+_MISMATCH = re.compile(r"Type mismatch in column (\d+)")
+
+
+class SQLiteSession(Session[SQLiteColumn]):
+    def __init__(self, wire: Wire, dialect: Dialect[SQLiteColumn], busy_milliseconds: int) -> None:
+        self._wire = wire
+        self._dialect = dialect
+        self._wait_when_busy = f"PRAGMA busy_timeout = {busy_milliseconds}"
+        self._in_snapshot = False
+        try:
+            wire.query(self._wait_when_busy)
+        except BaseException:
+            wire.close()
+            raise
+
+    def list_tables(self) -> Listing:
+        return catalog.list_tables(self._wire)
+
+    def describe(self, name: TableName) -> SQLiteTable | None:
+        return catalog.describe(self._wire, self._dialect, name)
+
+    def read(self, select: Select[SQLiteColumn]) -> Batches:
+        if not select.columns:
+            yield Batch([], self._wire.query(self._dialect.select(select))[0][0], 8)
+            return
+        # ADBC takes each column's type from its first values, so a row of our own goes first.
+        sql = f"SELECT {', '.join(map(_first_value, select.columns))} UNION ALL {self._dialect.select(select)}"
+        table = cast(SQLiteTable, select.table)
+        bytes_per_row = table.bytes_per_row * len(select.columns) / len(table.columns)
+        batch_rows = max(2, min(int(_BATCH_BYTES / bytes_per_row), 65_536 if table.key else 8192))
+        try:
+            with contextlib.closing(self._wire.stream(sql, batch_rows)) as stream:
+                for number, batch in enumerate(stream):
+                    # Within the first batch, ADBC widens a column where later it would fail.
+                    for position, column in enumerate(select.columns):
+                        if _number_type(column) not in (None, batch.schema.types[position]):
+                            raise RejectedError(f"Type mismatch in column {position}")
+                    rows = batch.slice(0 if number else 1)
+                    arrays = list(map(_decode, select.columns, rows.columns))
+                    yield Batch(arrays, rows.num_rows, batch.get_total_buffer_size())
+        except RejectedError as error:
+            if mismatch := _MISMATCH.search(str(error)):
+                raise self._find_misfit(select, select.columns[int(mismatch[1])]) from None
+            raise
+
+    def _find_misfit(self, select: Select[SQLiteColumn], column: SQLiteColumn) -> MisfitValueError:
+        name = self._dialect.name(column.name)
+        fitting = "'null', 'integer', 'real'" if column.is_read_as_double else "'null', 'integer'"
+        sql = self._dialect.select(narrowed(select, f"typeof({name}) NOT IN ({fitting})"), [f"hex(quote({name}))"])
+        found = self._wire.query(f"SELECT * FROM ({sql}) LIMIT 1")
+        shown = bytes.fromhex(found[0][0])[:60].decode(errors="replace") if found else "a value of another type"
+        return MisfitValueError(column.name, shown)
+
+    def split(self, select: Select[SQLiteColumn]) -> Splitter | None:
+        key, table = cast(SQLiteTable, select.table).key, self._dialect.table(select.table.name)
+        if key is None or (select.table.rows or 0) < MIN_SPLIT_ROWS or not select.columns:
+            return None
+        if select.conditions and "SEARCH" in self._plan(self._dialect.select(select)):
+            return None
+        # A key under a collation of its own, or one that we lack, cannot be walked.
+        with contextlib.suppress(RejectedError):
+            if "TEMP B-TREE" not in self._plan(f"SELECT 1 FROM {table} ORDER BY {key}"):
+                return KeyRanges(select, table, key, functools.partial(SQLiteSession._key_as_sql, key=key))
+        return None
+
+    def _plan(self, sql: str) -> str:
+        return " ".join(row[-1] for row in self._wire.query(f"EXPLAIN QUERY PLAN {sql}"))
+
+    def _key_as_sql(self, rest: str, key: str) -> str | None:
+        as_sql = f"iif(typeof({key}) = 'text', 'CAST(x''' || hex({key}) || ''' AS TEXT)', quote({key}))"
+        rows = self._wire.query(f"SELECT {as_sql} {rest}")
+        return str(rows[0][0]) if rows else None
+
+    def begin(self) -> object:
+        self._wire.query("BEGIN")
+        self._in_snapshot = True
+        try:
+            return self._wire.query("SELECT * FROM pragma_journal_mode, pragma_schema_version")[0]
+        except RejectedError:
+            self.end()
+            raise
+
+    def join(self, token: object, *, exactly: bool) -> bool:
+        # The first reader's lock keeps writers out, except with a write-ahead log. There, an unchanged schema version
+        # shows at least that no VACUUM has renumbered the rows.
+        if exactly and cast(tuple[str, int], token)[0] == "wal":
+            return False
+        # A writer that is waiting for the first reader keeps new ones out, so waiting for it would be in vain.
+        self._wire.query("PRAGMA busy_timeout = 0")
+        try:
+            return self.begin() == token
+        finally:
+            self._wire.query(self._wait_when_busy)
+
+    def end(self) -> None:
+        if self._in_snapshot:
+            self._in_snapshot = False
+            self._wire.query("ROLLBACK")
+
+    def is_usable(self) -> bool:
+        return self._wire.is_usable() and (self._in_snapshot or self._wire.is_current())
+
+    def cancel(self) -> None:
+        self._wire.cancel()
+
+    def sever(self) -> None:
+        self._wire.sever()
+
+    def close(self) -> None:
+        self._wire.close()
+
+
+def _first_value(column: SQLiteColumn) -> str:
+    if column.is_read_as_integer or column.is_read_as_double:
+        return "0" if column.is_read_as_integer else "0.0"
+    return "x''" if column.is_read_as_blob else "''"
+
+
+def _number_type(column: SQLiteColumn) -> pa.DataType | None:
+    return pa.int64() if column.is_read_as_integer else pa.float64() if column.is_read_as_double else None
+
+
+def _decode(column: SQLiteColumn, values: pa.Array) -> pa.Array:
+    if _number_type(column) is not None:
+        return values
+    # SQLite does not check that text is UTF-8.
+    text = values.view(pa.binary())
+    is_dated = pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)
+    return parse_dated(column, text) if is_dated and not column.as_text else text

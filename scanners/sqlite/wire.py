@@ -1,0 +1,113 @@
+"""One SQLite connection, held by a child process; worker.py says why, and gives the protocol."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+import subprocess
+import sys
+import threading
+from collections.abc import Generator
+from pathlib import Path
+from typing import IO, Any, cast
+
+import pyarrow as pa
+
+from duckfed.scanner import DriverError, RejectedError, wire_log
+
+_PIPE_BYTES = 1 << 20
+#: How long a cancelled query may take to reach its next batch, where it stops and keeps its snapshot.
+_STOP_SECONDS = 0.5
+_DRIVER_NOISE = re.compile(r"^.*\[SQLite\] (?:Failed to \w+ query: )?|\nquery:.*", re.DOTALL)
+
+
+class Wire:
+    def __init__(self, path: Path, is_immutable: bool) -> None:
+        self._path = path
+        self._inode = self._current_inode()
+        self._is_idle = threading.Event()
+        self._is_idle.set()
+        uri = f"{path.as_uri()}?mode=ro{'&immutable=1' * is_immutable}"
+        worker = str(Path(__file__).with_name("worker.py"))
+        self._process = subprocess.Popen(
+            [sys.executable, "-I", "-S", worker, uri, json.dumps(list(map(str, sys.path)))],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            # Ctrl-C at a terminal is for the parent to handle.
+            start_new_session=True,
+        )
+        self._requests, self._replies = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)
+        if sys.platform == "linux":
+            import fcntl
+
+            # A user may have only so many large pipes.
+            with contextlib.suppress(PermissionError):
+                fcntl.fcntl(self._replies, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+
+    def query(self, sql: str) -> list[tuple[Any, ...]]:
+        """A small result. ADBC gives a column one type, so each must hold one kind of value."""
+        columns = ([column.to_pylist() for column in batch.columns] for batch in self.stream(sql, 1024))
+        return [row for batch in columns for row in zip(*batch, strict=True)]
+
+    def stream(self, sql: str, batch_rows: int) -> Generator[pa.RecordBatch, None, None]:
+        wire_log.debug("%s", sql)
+        self._is_idle.clear()
+        try:
+            self._send(json.dumps([sql, batch_rows]))
+            while isinstance(reply := self._receive(), pa.RecordBatch):
+                # Asked for first, the next batch is read while this one is converted.
+                self._send("more")
+                try:
+                    yield reply
+                except GeneratorExit:
+                    with contextlib.suppress(OSError, ValueError):
+                        while isinstance(self._receive(), pa.RecordBatch):
+                            self._send("stop")
+                        self._is_idle.set()
+                    raise
+        except (OSError, ValueError):
+            self.sever()
+            raise DriverError(f"the process that reads it ended, with status {self._process.wait()}") from None
+        self._is_idle.set()
+        if reply is not None:
+            raise RejectedError(_DRIVER_NOISE.sub("", reply))
+
+    def _send(self, line: str) -> None:
+        self._requests.write(line.encode() + b"\n")
+        self._requests.flush()
+
+    def _receive(self) -> pa.RecordBatch | str | None:
+        line = self._replies.readline()
+        if line != b"batch\n":
+            return json.loads(line)
+        (batch,) = pa.ipc.open_stream(self._replies)
+        return batch
+
+    def _current_inode(self) -> int | None:
+        with contextlib.suppress(OSError):
+            return self._path.stat().st_ino
+        return None
+
+    def is_usable(self) -> bool:
+        return self._is_idle.is_set() and self._process.poll() is None
+
+    def is_current(self) -> bool:
+        """Whether the path still leads to the file that is open, and not to one that replaced it."""
+        return self._current_inode() == self._inode
+
+    def cancel(self) -> None:
+        if not self._is_idle.wait(_STOP_SECONDS):
+            self.sever()
+
+    def sever(self) -> None:
+        self._process.kill()
+
+    def close(self) -> None:
+        # It only reads, so it has nothing to lose.
+        self.sever()
+        self._process.wait()
+        self._replies.close()
+        with contextlib.suppress(OSError):
+            self._requests.close()
