@@ -50,8 +50,8 @@ def convert(values: pa.Array, target: pa.DataType) -> pa.Array:
         return pa.ListArray.from_arrays(values.offsets, items, type=target, mask=values.is_null())
     if values.null_count == len(values):
         return pa.nulls(len(values), target)
-    if pa.types.is_binary(values.type) and not pa.types.is_string(target):
-        # Parsing rejects whatever is not text, so the bytes need no check first.
+    # Parsing rejects whatever is not text, and ASCII is UTF-8: neither needs Arrow's slower check of each value.
+    if pa.types.is_binary(values.type) and (not pa.types.is_string(target) or _is_ascii(values)):
         values = values.view(pa.string())
     if pa.types.is_decimal(target):
         return _to_decimal(values, target)
@@ -65,19 +65,24 @@ def convert(values: pa.Array, target: pa.DataType) -> pa.Array:
     return values.cast(target)
 
 
+def _is_ascii(values: pa.Array) -> bool:
+    return bool(np.frombuffer(values.buffers()[2] or b"", np.uint8).max(initial=0) < 0x80)
+
+
 def _to_decimal(values: pa.Array, target: pa.DataType) -> pa.Array:
     if pa.types.is_string(values.type):
-        longest = pc.max(pc.binary_length(values)).as_py()
+        longest = np.diff(np.frombuffer(values.buffers()[1], np.int32, len(values) + 1, 4 * values.offset)).max()
         if target.precision > DOUBLE_DIGITS or longest > DOUBLE_DIGITS:
             return _parse_decimal(values, target, longest)
     # Several times faster than Arrow's decimal parser, and as exact at this length.
     doubles = values.cast(pa.float64())
     scaled = (doubles.fill_null(0) if doubles.null_count else doubles).to_numpy() * 10.0**target.scale
     whole = np.rint(scaled)
-    size = np.abs(whole)
+    if not max(whole.max(), -whole.min()) < 10.0**target.precision:
+        raise ValueError("too many digits")
     # Two units in the last place: the error of the multiplication, and of whoever made the double.
-    if not (size.max() < 10.0**target.precision and (np.abs(scaled - whole) <= size * 4.5e-16).all()):
-        raise ValueError("not an exact decimal")
+    if (np.abs(np.subtract(scaled, whole, out=scaled), out=scaled) > np.abs(whole) * 4.5e-16).any():
+        raise ValueError("too many decimal places")
     return pa.Array.from_buffers(
         target, len(values), [validity(doubles), pa.py_buffer(whole.astype(np.int64))], doubles.null_count
     )

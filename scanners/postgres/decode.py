@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,28 +13,14 @@ from duckfed.scanner import MisfitValueError
 from ..fields import Bytes, Fields, Mask, Positions, numbers_at
 from .columns import Binary, PostgresColumn
 
-_COPY_HEADER_BYTES = 19
-_COPY_TRAILER = b"\xff\xff"
 _DAYS_TO_2000 = 10_957
 _FIRST_USER_OID = 16_384
 _POSTGRES_INTERVAL = np.dtype([("micros", ">i8"), ("days", ">i4"), ("months", ">i4")])
 _ARROW_INTERVAL = np.dtype([("months", "i4"), ("days", "i4"), ("nanos", "i8")])
 
 
-def without_framing(messages: list[memoryview], *, is_first: bool) -> list[memoryview]:
-    """The rows among the messages of a binary COPY."""
-    if is_first:
-        messages[0] = messages[0][_COPY_HEADER_BYTES:]
-    if bytes(messages[-1][:2]) == _COPY_TRAILER:
-        messages.pop()
-    return messages
-
-
-def split_rows(rows: Sequence[memoryview], count: int) -> list[Fields]:
-    """The fields of COPY rows that have `count` columns."""
-    data = np.frombuffer(b"".join(rows), np.uint8)
-    lengths = np.fromiter(map(len, rows), np.int64, len(rows))
-    positions = np.cumsum(lengths) - lengths + 2
+def split_rows(data: Bytes, positions: Positions, count: int) -> list[Fields]:
+    """The `count` fields of the COPY rows that start at `positions`."""
     columns = []
     for _ in range(count):
         columns.append(_fields_at(data, positions))
@@ -58,7 +43,7 @@ def decode(column: PostgresColumn, fields: Fields) -> pa.Array:
 
 def _decode_scalars(column: PostgresColumn, fields: Fields) -> pa.Array:
     if column.binary is None:
-        return from_text(column, fields)
+        return _from_text(column, fields)
     if fields.nulls is None:
         values = numbers_at(fields.data, fields.starts, column.binary.dtype)
     else:
@@ -67,7 +52,7 @@ def _decode_scalars(column: PostgresColumn, fields: Fields) -> pa.Array:
     return from_binary(column, column.binary, values, fields.nulls)
 
 
-def from_text(column: PostgresColumn, fields: Fields) -> pa.Array:
+def _from_text(column: PostgresColumn, fields: Fields) -> pa.Array:
     text = fields.as_binary()
     if column.base in ("json", "jsonb") and not column.as_text:
         # The server has checked it.

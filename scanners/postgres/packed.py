@@ -17,7 +17,7 @@ from duckfed.translate.dialect import Dialect
 
 from ..fields import Bytes, Fields
 from .columns import STRING_TYPES, Binary, PostgresColumn
-from .decode import from_binary, from_text
+from .decode import from_binary
 
 _SEPARATOR, _NULL_MARK = 0x1F, 0x1E
 #: Bounds the memory of a range, since a page can point to values of any size.
@@ -25,6 +25,7 @@ _LONGEST_VALUE = 4096
 #: Each column can take two of the 1,664 outputs that a query may have.
 _MAX_COLUMNS = 800
 _SHORT_TEXTS = ("numeric", "money", "enum", "name", "inet", "timetz")
+_NEVER_THE_MARK = ("bool", "date", "time", "timestamp", "timestamptz", "numeric", "money")
 
 
 def can_pack(columns: Sequence[PostgresColumn]) -> bool:
@@ -35,6 +36,11 @@ def can_pack(columns: Sequence[PostgresColumn]) -> bool:
 
 def _null_mark(binary: Binary) -> bytes:
     return bytes.fromhex("80a7c3e15b9d2f46" * 2)[: np.dtype(binary.dtype).itemsize]
+
+
+def _needs_count(column: PostgresColumn) -> bool:
+    """Whether a value could equal the null mark."""
+    return column.is_nullable and (column.as_text or column.base not in _NEVER_THE_MARK)
 
 
 def outputs(columns: Sequence[PostgresColumn], dialect: Dialect[PostgresColumn]) -> Iterator[str]:
@@ -54,49 +60,53 @@ def outputs(columns: Sequence[PostgresColumn], dialect: Dialect[PostgresColumn])
             if column.base not in _SHORT_TEXTS and (column.length or _LONGEST_VALUE) * 4 > _LONGEST_VALUE:
                 sent = f"CASE WHEN octet_length({value}) > {_LONGEST_VALUE} THEN {separator} ELSE {sent} END"
             yield f"string_agg({sent}, {separator})"
-        if column.is_nullable:
+        if _needs_count(column):
             yield f"count({dialect.name(column.name)})"
 
 
-def unpack(columns: Sequence[PostgresColumn], row: memoryview) -> tuple[list[pa.Array], int] | None:
+def unpack(columns: Sequence[PostgresColumn], fields: Iterator[Bytes]) -> tuple[list[pa.Array], int] | None:
     """The columns and the number of rows, or None if the range cannot be told apart."""
-    fields = _fields(row)
-    rows = int.from_bytes(next(fields))
+    rows = int.from_bytes(next(fields).data)
     if not rows:
         return [pa.nulls(0) for _ in columns], 0
     arrays = []
     for column in columns:
-        data = np.frombuffer(next(fields), np.uint8)
-        null_count = rows - int.from_bytes(next(fields)) if column.is_nullable else 0
-        array = _unpack_column(column, data, rows, has_nulls=null_count > 0)
-        if array is None or array.null_count != null_count:
+        data = next(fields)
+        null_count = rows - int.from_bytes(next(fields).data) if _needs_count(column) else None
+        array = _unpack_column(column, data, rows, may_have_nulls=column.is_nullable and null_count != 0)
+        if array is None or null_count not in (None, array.null_count):
             return None
         arrays.append(array)
     return arrays, rows
 
 
-def _fields(row: memoryview) -> Iterator[memoryview]:
-    position = 2
-    while True:
-        length = max(int.from_bytes(row[position : position + 4], signed=True), 0)
-        position += 4 + length
-        yield row[position - length : position]
-
-
-def _unpack_column(column: PostgresColumn, data: Bytes, rows: int, *, has_nulls: bool) -> pa.Array | None:
+def _unpack_column(column: PostgresColumn, data: Bytes, rows: int, *, may_have_nulls: bool) -> pa.Array | None:
     nulls = None
     if column.binary:
         values = data.view(column.binary.dtype)
         if len(values) != rows:
             return None
-        if has_nulls:
-            nulls = values == np.frombuffer(_null_mark(column.binary), values.dtype)
-            values = np.where(nulls, np.zeros(1, values.dtype), values).astype(values.dtype, copy=False)
+        if may_have_nulls and (marks := values == np.frombuffer(_null_mark(column.binary), values.dtype)).any():
+            nulls = marks
+            values = values.copy()
+            values[nulls] = np.zeros(1, values.dtype)
         return from_binary(column, column.binary, values, nulls)
-    separators = np.flatnonzero(data == _SEPARATOR)
-    if len(separators) != rows - 1:
+    is_separator = data == _SEPARATOR
+    if np.count_nonzero(is_separator) != rows - 1:
         return None
+    may_have_nulls = may_have_nulls and bool((data == _NULL_MARK).any())
+    width, spare = divmod(len(data) + 1 - rows, rows)
+    if not spare and not may_have_nulls and is_separator[width :: width + 1].all():
+        return _same_length_texts(data, rows, width)
+    separators = np.flatnonzero(is_separator)
     starts, ends = np.concatenate(([0], separators + 1)), np.concatenate((separators, [len(data)]))
-    if has_nulls:
+    if may_have_nulls:
         nulls = (ends - starts == 1) & (data.take(starts, mode="clip") == _NULL_MARK)
-    return from_text(column, Fields(data, starts, ends, nulls))
+    return Fields(data, starts, ends, nulls).as_binary()
+
+
+def _same_length_texts(data: Bytes, rows: int, width: int) -> pa.Array:
+    """Flags and codes need no search for their ends."""
+    values = np.ascontiguousarray(np.ndarray((rows, width), np.uint8, data, strides=(width + 1, 1)))
+    offsets = np.arange(rows + 1, dtype=np.int32) * width
+    return pa.Array.from_buffers(pa.binary(), rows, [None, pa.py_buffer(offsets), pa.py_buffer(values)])

@@ -13,7 +13,7 @@ from duckfed.translate.dialect import Dialect
 from ..ranges import MIN_SPLIT_ROWS, RangeSize, narrowed
 from . import catalog, packed
 from .columns import PostgresColumn, PostgresTable
-from .decode import decode, split_rows, without_framing
+from .decode import decode, split_rows
 from .dialect import text_literal
 from .wire import Wire
 
@@ -48,11 +48,9 @@ class PostgresSession(Session[PostgresColumn]):
             return
         sql = self._dialect.select(select, [self._sent(column) for column in select.columns])
         with contextlib.closing(self._wire.copy(sql)) as copy:
-            for number, messages in enumerate(copy):
-                if rows := without_framing(messages, is_first=not number):
-                    fields = split_rows(rows, len(select.columns))
-                    arrays = list(map(decode, select.columns, fields))
-                    yield Batch(arrays, len(rows), len(fields[0].data) + 5 * len(rows))
+            for data, starts in copy:
+                fields = split_rows(data, starts, len(select.columns))
+                yield Batch(list(map(decode, select.columns, fields)), len(starts), len(data))
 
     def _sent(self, column: PostgresColumn) -> str:
         """Spelled so that the server fails, rather than send other bytes, if the column's type has changed."""
@@ -65,10 +63,9 @@ class PostgresSession(Session[PostgresColumn]):
 
     def read_packed(self, select: Select[PostgresColumn]) -> Batch | None:
         sql = self._dialect.select(select, list(packed.outputs(select.columns, self._dialect)))
-        copy = self._wire.copy(sql, setup="SET LOCAL max_parallel_workers_per_gather = 0; ")
-        (row,) = without_framing([message for messages in copy for message in messages], is_first=True)
-        unpacked = packed.unpack(select.columns, row)
-        return Batch(*unpacked, len(row)) if unpacked else None
+        values = self._wire.large_values(sql, setup="SET LOCAL max_parallel_workers_per_gather = 0")
+        unpacked = packed.unpack(select.columns, iter(values))
+        return Batch(*unpacked, sum(map(len, values))) if unpacked else None
 
     def split(self, select: Select[PostgresColumn]) -> Splitter | None:
         may_split = cast(PostgresTable, select.table).may_split

@@ -2,20 +2,24 @@
 
 from __future__ import annotations
 
+import array
 import contextlib
+import io
 import itertools
 import operator
 import selectors
 import time
 from collections.abc import Generator, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import psycopg
 from psycopg import pq
 
 from duckfed.scanner import DriverError, LockTimeoutError, RejectedError, wire_log
 
 from .. import sockets
+from ..fields import Bytes, Positions
 
 # The first three shape the text of types that travel as text.
 _SETTINGS = (
@@ -26,8 +30,14 @@ _FIRST_BATCH_BYTES = 64 << 10
 _BATCH_BYTES = 4 << 20
 _BATCH_SECONDS = 0.1
 _CANCEL_SECONDS = 2.0
+_COPY = "COPY ({}) TO STDOUT (FORMAT binary)"
+_COPY_HEADER_BYTES, _FIELD_COUNT_BYTES, _COPY_TRAILER = 19, 2, 0xFF
 
-Messages = list[memoryview]
+
+class CopiedRows(NamedTuple):
+    data: Bytes
+    #: Where each row's first field is.
+    starts: Positions
 
 
 class Wire:
@@ -46,13 +56,33 @@ class Wire:
         with self._request():
             return self._results(self._guarded(sql))
 
-    def copy(self, query: str, setup: str = "") -> Generator[Messages, None, None]:
-        """The messages of a binary COPY, in batches. Each is one row; the first has the header before it."""
+    def large_values(self, query: str, setup: str) -> list[Bytes]:
+        """The binary form of each value in the only row of `query`, with NULL as empty."""
         with self._request():
-            self._send(self._guarded(f"{setup}COPY ({query}) TO STDOUT (FORMAT binary)"))
+            self._send(self._guarded(f"{setup}; {_COPY.format(query)}"))
+            self._skip_results()
+            messages = []
+            while (polled := self._pg.get_copy_data(1))[0] >= 0:
+                if polled[0]:
+                    messages.append(polled[1])
+                else:
+                    self._receive()
+            self._skip_results()
+        row = np.frombuffer(messages[0], np.uint8)
+        values, end = [], _COPY_HEADER_BYTES + _FIELD_COUNT_BYTES
+        while end < len(row):
+            start = end + 4
+            end = start + max(int.from_bytes(row[end:start].data, signed=True), 0)
+            values.append(row[start:end])
+        return values
+
+    def copy(self, query: str) -> Generator[CopiedRows, None, None]:
+        """The rows of a binary COPY, in batches."""
+        with self._request():
+            self._send(self._guarded(_COPY.format(query)))
             try:
                 if self._skip_results():
-                    yield from self._copied_messages()
+                    yield from self._copied_rows()
                     self._skip_results()
             except GeneratorExit:
                 with contextlib.suppress(DriverError, psycopg.Error):
@@ -138,6 +168,8 @@ class Wire:
     def _receive(self, seconds: float | None = None) -> None:
         if sockets.is_ready(self._socket, seconds):
             self._pg.consume_input()
+            # libpq reads 16 kB at a time, unless it finds its buffer still full.
+            self._pg.consume_input()
 
     def _skip_results(self) -> bool:
         """Pass over results until a COPY starts, which returns True, or until the last one."""
@@ -158,23 +190,28 @@ class Wire:
             if result.status == pq.ExecStatus.FATAL_ERROR:
                 failure = failure or psycopg.errors.error_from_result(result)
 
-    def _copied_messages(self) -> Iterator[Messages]:
-        messages: Messages = []
-        size, limit, due = 0, _FIRST_BATCH_BYTES, time.monotonic() + _BATCH_SECONDS
+    def _copied_rows(self) -> Iterator[CopiedRows]:
+        buffer, lengths = io.BytesIO(), array.array("q")
+        header, limit, due = _COPY_HEADER_BYTES, _FIRST_BATCH_BYTES, time.monotonic() + _BATCH_SECONDS
         while True:
             # These iterators run in C and stop when libpq has no whole message left, so no Python runs per row.
-            polled = map(operator.itemgetter(1), map(self._pg.get_copy_data, itertools.repeat(1)))
-            arrived = list(itertools.takewhile(len, polled))
-            messages += arrived
-            size += sum(map(len, arrived))
+            messages = map(operator.itemgetter(1), map(self._pg.get_copy_data, itertools.repeat(1)))
+            lengths.extend(iter(map(buffer.write, messages).__next__, 0))
             is_over = self._pg.is_busy() or not self._is_copying()
-            if messages and (is_over or size >= limit or time.monotonic() > due):
-                yield messages
-                messages = []
-                size, limit, due = 0, min(limit * 4, _BATCH_BYTES), time.monotonic() + _BATCH_SECONDS
+            if lengths and (is_over or buffer.tell() >= limit or time.monotonic() > due):
+                # Each message is a row, but that the first has a header before it, and the last is a trailer.
+                data = np.frombuffer(buffer.getbuffer(), np.uint8)
+                starts = np.cumsum(lengths) - lengths
+                starts[0] = header
+                if data[starts[-1]] == _COPY_TRAILER:
+                    starts = starts[:-1]
+                if len(starts):
+                    yield CopiedRows(data, starts + _FIELD_COUNT_BYTES)
+                buffer, lengths = io.BytesIO(), array.array("q")
+                header, limit, due = 0, min(limit * 4, _BATCH_BYTES), time.monotonic() + _BATCH_SECONDS
             if is_over:
                 return
-            self._receive(_BATCH_SECONDS if messages else None)
+            self._receive(_BATCH_SECONDS if lengths else None)
 
     def _is_copying(self) -> bool:
         """During a COPY, libpq answers with the same result again. After it, this takes the COPY's outcome."""
@@ -189,5 +226,5 @@ class Wire:
         if self._pg.is_busy() or self._is_copying():
             self.cancel()
         while self._skip_results():
-            for _ in self._copied_messages():
+            for _ in self._copied_rows():
                 pass

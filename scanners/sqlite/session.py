@@ -28,7 +28,7 @@ from .columns import SQLiteColumn, SQLiteTable
 from .times import parse_dated
 from .wire import Wire
 
-_BATCH_BYTES = 4 << 20
+_BATCH_BYTES = 16 << 20
 _MISMATCH = re.compile(r"Type mismatch in column (\d+)")
 
 
@@ -40,6 +40,8 @@ class SQLiteSession(Session[SQLiteColumn]):
         self._in_snapshot = False
         try:
             wire.query(self._wait_when_busy)
+            # Holds a range, whose pages are visited twice: to find its end, and to read it.
+            wire.query("PRAGMA cache_size = -16000")
         except BaseException:
             wire.close()
             raise

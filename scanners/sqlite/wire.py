@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import contextlib
+import io
 import json
+import os
 import re
 import subprocess
 import sys
@@ -16,6 +18,12 @@ import pyarrow as pa
 
 from duckfed.scanner import DriverError, RejectedError, wire_log
 
+from .worker import ALIGNMENT
+
+_FORMATS = {"l": pa.int64(), "g": pa.float64(), "u": pa.string(), "z": pa.binary()}
+_BROKEN_PIPE = (OSError, EOFError, ValueError)
+# Otherwise glibc gives each batch's memory back to the system, and faults it in again for the next.
+_KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_": str(64 << 20)}
 _PIPE_BYTES = 1 << 20
 #: How long a cancelled query may take to reach its next batch, where it stops and keeps its snapshot.
 _STOP_SECONDS = 0.5
@@ -35,10 +43,12 @@ class Wire:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
+            env={**os.environ, **_KEEP_MEMORY},
             # Ctrl-C at a terminal is for the parent to handle.
             start_new_session=True,
         )
-        self._requests, self._replies = cast(IO[bytes], self._process.stdin), cast(IO[bytes], self._process.stdout)
+        self._requests = cast(IO[bytes], self._process.stdin)
+        self._replies = cast(io.BufferedReader, self._process.stdout)
         if sys.platform == "linux":
             import fcntl
 
@@ -62,12 +72,12 @@ class Wire:
                 try:
                     yield reply
                 except GeneratorExit:
-                    with contextlib.suppress(OSError, ValueError):
+                    with contextlib.suppress(*_BROKEN_PIPE):
                         while isinstance(self._receive(), pa.RecordBatch):
                             self._send("stop")
                         self._is_idle.set()
                     raise
-        except (OSError, ValueError):
+        except _BROKEN_PIPE:
             self.sever()
             raise DriverError(f"the process that reads it ended, with status {self._process.wait()}") from None
         self._is_idle.set()
@@ -79,11 +89,21 @@ class Wire:
         self._requests.flush()
 
     def _receive(self) -> pa.RecordBatch | str | None:
-        line = self._replies.readline()
-        if line != b"batch\n":
-            return json.loads(line)
-        (batch,) = pa.ipc.open_stream(self._replies)
-        return batch
+        reply = json.loads(self._replies.readline())
+        if not isinstance(reply, list):
+            return reply
+        rows, layout = reply
+        body = pa.allocate_buffer(sum(size + -size % ALIGNMENT for _, sizes in layout for size in sizes))
+        if self._replies.readinto(body) != body.size:
+            raise EOFError
+        columns, start = [], 0
+        for kind, sizes in layout:
+            buffers = []
+            for size in sizes:
+                buffers.append(body.slice(start, size) if size or buffers else None)
+                start += size + -size % ALIGNMENT
+            columns.append(pa.Array.from_buffers(_FORMATS[kind], rows, buffers))
+        return pa.RecordBatch.from_arrays(columns, names=[""] * len(columns))
 
     def _current_inode(self) -> int | None:
         with contextlib.suppress(OSError):

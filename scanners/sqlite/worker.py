@@ -4,21 +4,24 @@ ADBC carries its own copy of SQLite. Two copies in one process do not see each o
 the other's when it closes the file, which can corrupt a database that the user's program has open. A process can also
 be killed, which is the only way to stop an ADBC query.
 
-A request is a line of JSON: the SQL and the rows in a batch. The reply is `batch` lines, each followed by an Arrow
-stream and answered with `more` or `stop`, and then a line of JSON: null, or the error.
+A request is a line of JSON: the SQL and the rows in a batch. Each batch of the reply is a line of JSON, its rows and
+the Arrow format and buffer sizes of each column, then those buffers; it is answered with `more` or `stop`. The last
+line is null, or the error.
 """
 
 import json
 import sys
+from typing import IO, Any
+
+#: Buffers are padded to this, so that they are aligned where they land.
+ALIGNMENT = 8
 
 
-def serve(uri: str) -> None:
+def serve(uri: str, requests: IO[bytes], replies: IO[bytes]) -> None:
     import adbc_driver_manager as adbc
     import adbc_driver_sqlite
     import nanoarrow
-    from nanoarrow.ipc import StreamWriter
 
-    requests, replies = sys.stdin.buffer, sys.stdout.buffer
     connection = None
     while request := requests.readline():
         sql, batch_rows = json.loads(request)
@@ -30,10 +33,7 @@ def serve(uri: str) -> None:
                 statement.set_sql_query(sql)
                 with nanoarrow.c_array_stream(statement.execute_query()[0]) as batches:
                     for batch in filter(len, batches):
-                        replies.write(b"batch\n")
-                        with StreamWriter.from_writable(replies) as writer:
-                            writer.write_array(batch)
-                        replies.flush()
+                        _send_batch(batch, replies)
                         if requests.readline() != b"more\n":
                             break
         except (adbc.Error, RuntimeError) as error:
@@ -42,6 +42,19 @@ def serve(uri: str) -> None:
         replies.flush()
 
 
+def _send_batch(batch: Any, replies: IO[bytes]) -> None:
+    # Arrow's own stream format would copy every byte twice more.
+    columns = [(column.schema.format, list(column.view().buffers)) for column in batch.children]
+    layout = [(kind, [buffer.size_bytes for buffer in buffers]) for kind, buffers in columns]
+    replies.write(json.dumps([len(batch), layout]).encode() + b"\n")
+    for _, buffers in columns:
+        for buffer in buffers:
+            if buffer.size_bytes:
+                replies.write(buffer)
+                replies.write(bytes(-buffer.size_bytes % ALIGNMENT))
+    replies.flush()
+
+
 if __name__ == "__main__":
     sys.path[:] = json.loads(sys.argv[2])
-    serve(sys.argv[1])
+    serve(sys.argv[1], sys.stdin.buffer, sys.stdout.buffer)
