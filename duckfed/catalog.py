@@ -27,9 +27,8 @@ from duckfed.translate.dialect import quote_name, quote_text
 # aliases mark the views that listings leave out.
 _IN_MAIN, _IN_DEFAULT, _AMBIGUOUS = "__duckfed_short", "__duckfed_long", "__duckfed_ambiguous"
 
-_IS_UNLISTED = f"""contains(sql, '{_AMBIGUOUS}')
-    OR contains(sql, if(database_name = current_database() AND current_schema() = 'main', '{_IN_DEFAULT}', '{_IN_MAIN}'))
-"""
+_IS_IN_USE = "database_name = current_database() AND current_schema() = 'main'"
+_IS_UNLISTED = f"contains(sql, '{_AMBIGUOUS}') OR contains(sql, if({_IS_IN_USE}, '{_IN_DEFAULT}', '{_IN_MAIN}'))"
 _VIEWS_PER_THREAD = 500
 
 

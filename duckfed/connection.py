@@ -154,6 +154,10 @@ class Connection:
 
     duplicate = cursor
 
+    def fetch_arrow_table(self, batch_size: int = 1_000_000) -> Any:
+        """The name that `to_arrow_table` had before DuckDB 2, which Ibis still calls."""
+        return self.to_arrow_table(batch_size)
+
     def interrupt(self) -> None:
         """Stop the running statement, here and on the sources."""
         self.duckdb.interrupt()

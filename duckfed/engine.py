@@ -5,7 +5,8 @@ from __future__ import annotations
 import datetime
 import functools
 import sys
-from collections.abc import Callable, Sequence
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FrameType
 from typing import Any, TypeVar, cast
 
@@ -91,9 +92,24 @@ def as_caller(function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
     frame: FrameType = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("duckdb", "duckfed"):
         frame = frame.f_back
-    variables = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
-    variables["__duckfed_call__"] = functools.partial(function, *args, **kwargs)
-    return cast(T, eval(_CALL, frame.f_globals, variables))
+    call = {"__duckfed_call__": functools.partial(function, *args, **kwargs)}
+    return cast(T, eval(_CALL, frame.f_globals, ChainMap(call, _Locals(frame))))  # type: ignore[arg-type]
+
+
+class _Locals(Mapping[str, Any]):
+    """Read only if DuckDB asks: before Python 3.13, a look at `f_locals` keeps variables alive past their `del`."""
+
+    def __init__(self, frame: FrameType) -> None:
+        self._frame = frame
+
+    def __getitem__(self, name: str) -> Any:
+        return self._frame.f_locals[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(list(self._frame.f_locals))
+
+    def __len__(self) -> int:
+        return len(self._frame.f_locals)
 
 
 RelationRunner = Callable[[duckdb.DuckDBPyConnection, str, Callable[[], Any]], Any]

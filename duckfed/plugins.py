@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import functools
 import re
 from importlib.metadata import EntryPoint, entry_points
@@ -17,8 +18,17 @@ def _entry_points() -> dict[str, EntryPoint]:
     return {entry.name: entry for entry in entry_points(group="duckfed.scanners")}
 
 
+def _scanners() -> list[type[Scanner[Any]]]:
+    return list(dict.fromkeys(entry.load() for entry in _entry_points().values()))
+
+
 def type_names() -> list[str]:
-    return sorted(_entry_points())
+    return sorted(scanner.type_name for scanner in _scanners())
+
+
+def is_misspelled(type_name: str) -> bool:
+    """Whether this is nearly one of our types, for which DuckDB would try to download an extension."""
+    return bool(difflib.get_close_matches(type_name.lower(), type_names(), cutoff=0.8))
 
 
 def scanner_named(name: str) -> type[Scanner[Any]] | None:
@@ -35,5 +45,4 @@ def scanner_for(target: str, type_name: object) -> type[Scanner[Any]] | None:
     """None if this is no source of ours, such as a DuckDB file."""
     if type_name is not None:
         return scanner_named(str(type_name))
-    candidates = filter(None, dict.fromkeys(map(scanner_named, type_names())))
-    return scanner_of_scheme(target) or next((each for each in candidates if each.recognises(target)), None)
+    return scanner_of_scheme(target) or next((each for each in _scanners() if each.recognises(target)), None)

@@ -161,17 +161,17 @@ class Session(ABC, Generic[C]):
         """
         return False
 
-    def end(self) -> None:  # noqa: B027
+    def end(self) -> None:
         """Leave the snapshot."""
 
     def is_usable(self) -> bool:
         """Whether the connection still works, judged without a round trip."""
         return True
 
-    def cancel(self) -> None:  # noqa: B027
+    def cancel(self) -> None:
         """Ask the source to stop the running query. Called from another thread."""
 
-    def sever(self) -> None:  # noqa: B027
+    def sever(self) -> None:
         """Break the connection, because `cancel` had no effect. Called from another thread."""
 
     @abstractmethod

@@ -35,4 +35,4 @@ class Fields(NamedTuple):
         offsets[:-1:2], offsets[1::2] = self.starts, self.ends
         offsets[-1] = self.ends[-1] if count else 0
         pieces = pa.Array.from_buffers(pa.binary(), 2 * count, [None, pa.py_buffer(offsets), pa.py_buffer(self.data)])
-        return pieces.take(pa.array(np.arange(0, 2 * count, 2, np.int32), mask=self.nulls))
+        return pieces.take(pa.array(np.arange(0, 2 * count, 2, dtype=np.int32), mask=self.nulls))

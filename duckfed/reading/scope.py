@@ -89,7 +89,7 @@ class Statement:
 
     @staticmethod
     def being_planned() -> Statement:
-        statement = _this_thread.statement and _this_thread.statement()
+        statement = _this_thread.statement() if _this_thread.statement else None
         if statement is None or statement._is_running:
             statement = Statement()
             _this_thread.statement = weakref.ref(statement)

@@ -75,7 +75,8 @@ class Commands:
 
     def _attach(self, statement: statements.Attach) -> bool:
         target = str(statements.evaluate("The connection string", statement.target, self._connection))
-        scanner = plugins.scanner_for(target, self._type_of(statement.options))
+        type_name = self._type_of(statement.options)
+        scanner = plugins.scanner_for(target, type_name)
         if scanner:
             with self._scope.running(may_rescan=False):
                 self._federation.attach(
@@ -87,7 +88,9 @@ class Commands:
                     or_replace=statement.or_replace,
                     if_not_exists=statement.if_not_exists,
                 )
-        elif "type" not in statement.options and re.search(r"(^|\s)(dbname|host|password|passwd)\s*=", target):
+        elif type_name and plugins.is_misspelled(str(type_name)):
+            raise ConfigurationError(f"Unknown TYPE {type_name}. Sources are of type {', '.join(plugins.type_names())}")
+        elif not type_name and re.search(r"(^|\s)(dbname|host|password|passwd)\s*=", target):
             # DuckDB would make a file of that name, password and all.
             raise ConfigurationError(
                 "A key=value connection string needs its kind of database, such as (TYPE postgres)"

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Generic
 
-from duckfed.scanner import C, Select, TableName
+from duckfed.scanner import C, Select, Table, TableName
 from duckfed.translate.expressions import Comparison
 
 
@@ -32,6 +32,9 @@ class Dialect(Generic[C]):
     def table(self, name: TableName) -> str:
         return f"{self.name(name.schema)}.{self.name(name.table)}"
 
+    def from_item(self, table: Table[C]) -> str:
+        return self.table(table.name)
+
     def value(self, column: C) -> str:
         """The expression that the reader selects."""
         return self.name(column.name)
@@ -54,7 +57,7 @@ class Dialect(Generic[C]):
     def select(self, select: Select[C], outputs: Sequence[str] | None = None) -> str:
         if outputs is None:
             outputs = [self.value(column) for column in select.columns] or ["count(*)"]
-        sql = f"SELECT {', '.join(outputs)} FROM {self.table(select.table.name)}"
+        sql = f"SELECT {', '.join(outputs)} FROM {self.from_item(select.table)}"
         if select.conditions:
             sql += " WHERE " + " AND ".join(select.conditions)
         return sql if select.limit is None else f"{sql} LIMIT {select.limit}"

@@ -64,7 +64,9 @@ class MySQLDialect(Dialect[MySQLColumn]):
             return compare(self.name(column.name), comparison.operator, literals)
         if not (column.collation and comparison.is_equality):
             return None
-        if column.charset != "utf8mb4" and not all(value.isascii() for value in comparison.values):
+        # Every character set holds ASCII, but for 7-bit Swedish.
+        is_ascii = column.charset != "swe7" and all(value.isascii() for value in comparison.values)
+        if column.charset != "utf8mb4" and not is_ascii:
             if column.charset not in _ROUND_TRIP_CHARSETS:
                 return None
             # Unconverted, a constant with a character that the column's set lacks is an error.

@@ -53,7 +53,7 @@ def is_end(payload: bytes) -> bool:
 
 
 def seems_to_end(data: memoryview) -> bool:
-    return data[-9:-6] == b"\x05\x00\x00" and data[-5] == _END_OF_ROWS
+    return bytes(data[-9:-6]) == b"\x05\x00\x00" and data[-5] == _END_OF_ROWS
 
 
 def find_rows(data: Bytes) -> tuple[Positions, int]:

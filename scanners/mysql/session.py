@@ -35,7 +35,11 @@ class MySQLSession(Session[MySQLColumn]):
         return catalog.list_tables(self._wire)
 
     def describe(self, name: TableName) -> MySQLTable | None:
-        return next(iter(catalog.describe(self._wire, name)), None)
+        tables = catalog.describe(self._wire, name)
+        if not tables:
+            # A view that cannot run shows no columns; running it gives the reason.
+            self._wire.query(f"SELECT 1 FROM {self._dialect.table(name)} LIMIT 0")
+        return next(iter(tables), None)
 
     def describe_all(self) -> Sequence[MySQLTable]:
         return catalog.describe(self._wire, None)

@@ -47,7 +47,8 @@ _COLUMNS = f"""
             SELECT a.atttypid, a.atttypmod, 0, 0
             UNION ALL
             SELECT CASE WHEN t.typtype = 'd' THEN t.typbasetype ELSE t.typelem END,
-                CASE WHEN t.typtype = 'd' THEN t.typtypmod ELSE modifier END, arrays + (t.typtype <> 'd')::int, depth + 1
+                CASE WHEN t.typtype = 'd' THEN t.typtypmod ELSE modifier END,
+                arrays + (t.typtype <> 'd')::int, depth + 1
             FROM chain JOIN pg_type t ON t.oid = chain.oid
             WHERE t.typtype = 'd' OR t.typinput = 'array_in'::regproc
         ) SELECT * FROM chain ORDER BY depth DESC LIMIT 1

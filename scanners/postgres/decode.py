@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -82,7 +82,8 @@ def _since_1970(column: PostgresColumn, values: NDArray[Any]) -> NDArray[Any]:
     is_finite = (values > -infinity) & (values < infinity)
     if (is_finite & (values >= infinity - shift)).any():
         raise MisfitValueError(column.name, "a time after the year 294246")
-    return np.where(is_finite, values + shift, np.maximum(values, -infinity))
+    values[is_finite] += shift
+    return cast(NDArray[Any], np.maximum(values, -infinity))
 
 
 def _intervals(column: PostgresColumn, parts: NDArray[Any]) -> NDArray[Any]:
@@ -133,7 +134,7 @@ def _element_positions(
     slots = np.cumsum(counts) - counts
     stride = 4 + np.dtype(column.binary.dtype).itemsize if column.binary else 0
     if stride and (ends - firsts == counts * stride).all():
-        return np.repeat(firsts - slots * stride, counts) + np.arange(counts.sum()) * stride
+        return cast(Positions, np.repeat(firsts - slots * stride, counts) + np.arange(counts.sum()) * stride)
     # Each element's place depends on the one before, so all arrays take one step together.
     positions = np.empty(counts.sum(), np.int64)
     while len(firsts):

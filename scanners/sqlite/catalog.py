@@ -20,7 +20,8 @@ _IS_TABLE = r"type IN ('table', 'view') AND name NOT LIKE 'sqlite\_%' ESCAPE '\'
 _OWN_COLLATION = re.compile(r"\bCOLLATE\W+(?!(BINARY|NOCASE|RTRIM)\b)\w", re.IGNORECASE)
 _ROWID_NAMES = ("rowid", "_rowid_", "oid")
 _KIND = f"""CASE typeof({{0}}) WHEN 'integer' THEN {Stored.INTEGER:d} WHEN 'real' THEN {Stored.REAL:d}
-    WHEN 'text' THEN iif({{0}} GLOB '[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]*', {Stored.DATE:d}, {Stored.OTHER_TEXT:d})
+    WHEN 'text' THEN iif({{0}} GLOB '[0-9][0-9][0-9][0-9]-[0-9][0-9]-[0-9][0-9]*',
+        {Stored.DATE:d}, {Stored.OTHER_TEXT:d})
     WHEN 'blob' THEN {Stored.BLOB:d} ELSE 0 END"""
 
 
@@ -53,7 +54,7 @@ def describe(wire: Wire, dialect: Dialect[SQLiteColumn], name: TableName) -> SQL
             WHERE info.name NOT NULL)
         FROM pragma_table_xinfo({literal}) WHERE hidden <> 1 ORDER BY cid"""
     )
-    samples = list(_sample(wire, table, [dialect.name(row[0]) for row in declared]))
+    samples = list(_sample(wire, f"{table} NOT INDEXED", [dialect.name(row[0]) for row in declared]))
     columns = []
     for (column, spelled, _, is_indexed), sample in zip(declared, samples, strict=True):
         # A view says BLOB of a column whose type it does not know.

@@ -10,7 +10,7 @@ from typing import Any
 import pyarrow as pa
 
 from duckfed.reading.convert import DOUBLE_DIGITS
-from duckfed.scanner import TableName
+from duckfed.scanner import Table, TableName
 from duckfed.translate.dialect import Dialect, RefusedError, compare, quote_name, quote_text
 from duckfed.translate.expressions import Comparison
 
@@ -18,7 +18,7 @@ from .columns import SQLiteColumn
 
 _EXACT_POWERS_OF_TEN = 22
 _MAX_HINTED_VALUES = 100
-_LATEST_ZERO = "0000-00-00 00:00:00.000000"
+_ALL_ZEROS = "0000-00-00 00:00:00.000000"
 
 
 class SQLiteDialect(Dialect[SQLiteColumn]):
@@ -30,6 +30,10 @@ class SQLiteDialect(Dialect[SQLiteColumn]):
 
     def table(self, name: TableName) -> str:
         return self.name(name.table)
+
+    def from_item(self, table: Table[SQLiteColumn]) -> str:
+        # SQLite fails if it chooses an index whose collation only the file's own program has.
+        return self.table(table.name) + " NOT INDEXED" * (not table.columns[0].has_known_collation)
 
     def value(self, column: SQLiteColumn) -> str:
         name = self.name(column.name)
@@ -61,7 +65,7 @@ class SQLiteDialect(Dialect[SQLiteColumn]):
         if pa.types.is_timestamp(kind) and kind.tz is None:
             # The one spelling, out of all those that read as a timestamp.
             text = f"replace(replace(replace({name}, 'T', ' '), 'Z', ''), '+00:00', '')"
-            return f"substr({text} || substr('{_LATEST_ZERO}', length({text}) + 1), 1, {len(_LATEST_ZERO)})"
+            return f"substr({text} || substr('{_ALL_ZEROS}', length({text}) + 1), 1, {len(_ALL_ZEROS)})"
         if column.is_read_as_integer or column.is_read_as_double or column.is_read_as_blob:
             return self.value(column)
         return super().operand(column, comparison)

@@ -27,7 +27,7 @@ _KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(32 << 20), "MALLOC_TRIM_THRESHOLD_
 _PIPE_BYTES = 1 << 20
 #: How long a cancelled query may take to reach its next batch, where it stops and keeps its snapshot.
 _STOP_SECONDS = 0.5
-_DRIVER_NOISE = re.compile(r"^.*\[SQLite\] (?:Failed to \w+ query: )?|\nquery:.*", re.DOTALL)
+_DRIVER_NOISE = re.compile(r"^.*(?:\[SQLite\] |Failed to \w+ query: )|\nquery:.*", re.DOTALL)
 
 
 class Wire:
@@ -98,7 +98,7 @@ class Wire:
             raise EOFError
         columns, start = [], 0
         for kind, sizes in layout:
-            buffers = []
+            buffers: list[pa.Buffer | None] = []
             for size in sizes:
                 buffers.append(body.slice(start, size) if size or buffers else None)
                 start += size + -size % ALIGNMENT

@@ -1,0 +1,38 @@
+"""One engine in a process of its own: duckfed, or DuckDB with its extensions. Takes SQL on standard input."""
+
+import json
+import sys
+import sysconfig
+import time
+from pathlib import Path
+
+import duckdb
+import pyarrow  # noqa: F401 - imported before any timing, for both engines
+
+
+def connect(kind):
+    config = {"autoinstall_known_extensions": False}
+    if kind == "duckfed":
+        import duckfed
+
+        return duckfed.connect(config=config)
+    connection = duckdb.connect(config=config)
+    for extension in Path(sysconfig.get_path("purelib")).glob("duckdb_extension_*/**/*.duckdb_extension"):
+        connection.execute(f"LOAD '{extension}'")
+    return connection
+
+
+def run(connection, sql, check):
+    start = time.perf_counter()
+    if sql.startswith(("FROM", "SELECT")):
+        result = connection.sql(sql).to_arrow_table()
+    else:
+        result = connection.execute(sql).fetchall()
+    seconds = time.perf_counter() - start
+    return {"seconds": seconds, "rows": len(result), "check": check and str(connection.sql(check).fetchall())}
+
+
+if __name__ == "__main__":
+    connection = connect(sys.argv[1])
+    for line in sys.stdin:
+        print(json.dumps(run(connection, *json.loads(line))), flush=True)

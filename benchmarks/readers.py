@@ -1,0 +1,193 @@
+"""Times duckfed's readers beside DuckDB's extensions, and prints the tables of docs/benchmarks.md."""
+
+import argparse
+import contextlib
+import json
+import sqlite3
+import statistics
+import subprocess
+import sys
+import tempfile
+import threading
+from pathlib import Path
+
+import duckdb
+import psutil
+
+from benchmarks import tables
+from tests import servers
+
+SUITES = ("lineitem", "shapes", "small", "memory", "attach")
+KINDS = ("postgres", "mysql", "sqlite")
+#: The DuckDB versions whose extension reads each source. The faster one counts.
+PEERS = {"postgres": ["1.5.5"], "mysql": ["1.5.5", "2.0.0"], "sqlite": ["1.5.5"]}
+CHECKSUM = "SELECT count(*), sum(hash(concat_ws('|', *COLUMNS(*)))::HUGEINT) FROM {}"
+
+
+class Engine(contextlib.AbstractContextManager):
+    def __init__(self, version=None):
+        python = f".venv-duckdb-{version}/bin/python" if version else sys.executable
+        command = [python, "-P", "benchmarks/engine.py", "duckdb" if version else "duckfed"]
+        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
+        self.run("SELECT 1")
+
+    def run(self, sql, check=None):
+        print(json.dumps([sql, check]), file=self.process.stdin, flush=True)
+        return json.loads(self.process.stdout.readline())
+
+    def __exit__(self, *exception):
+        self.process.communicate()
+
+
+class Bench:
+    def __init__(self, stack, arguments):
+        self.runs = arguments.runs
+        self.kinds = arguments.sources
+        self.has_own_network = arguments.own_network
+        self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="duckfed-benchmark-")))
+        self.postgres = stack.enter_context(servers.postgres(shared_buffers="3GB", max_wal_size="8GB"))
+        self.mysql = stack.enter_context(
+            servers.mysql(**{"innodb-buffer-pool-size": "4G", "innodb-log-file-size": "1G"})
+        )
+        self.duck = duckdb.connect(self.folder / "expected.duckdb")
+        self.loaded = set()
+        self.create_database("bench")
+
+    def create_database(self, name):
+        for server in (self.postgres, self.mysql):
+            with server.connect() as admin:
+                admin.cursor().execute(f"CREATE DATABASE {name}")
+
+    def attach(self, kind, database="bench"):
+        login = f"host=127.0.0.1 user={servers.ADMIN} password={servers.PASSWORD}"
+        targets = {
+            "postgres": f"{login} port={self.postgres.port} dbname={database}",
+            "mysql": f"{login} port={self.mysql.port} database={database}",
+            "sqlite": f"{self.folder}/{database}.db",
+        }
+        return f"ATTACH '{targets[kind]}' AS src (TYPE {kind}, READ_ONLY)"
+
+    def load(self, name):
+        if name not in self.loaded:
+            self.loaded.add(name)
+            tables.generate(self.duck, name, self.folder)
+            with self.postgres.connect("bench") as postgres, self.mysql.connect("bench") as mysql:
+                targets = {"postgres": postgres, "mysql": mysql, "sqlite": self.folder / "bench.db"}
+                for kind in self.kinds:
+                    getattr(tables, f"load_{kind}")(targets[kind], self.duck, name, self.folder)
+            subprocess.run(["sync"], check=True)
+
+    def compare(self, label, kind, sql, runs=None):
+        """Median times of both engines, taking turns, after a first run that checks the answers."""
+        with contextlib.ExitStack() as stack:
+            engines = [stack.enter_context(Engine(version)) for version in [None, *PEERS[kind]]]
+            for engine in engines:
+                engine.run(self.attach(kind))
+            # Which rows a LIMIT picks is open, so there only their number is checked.
+            checksum = "SELECT count(*) FROM {}" if "LIMIT" in sql else CHECKSUM
+            expected = self.duck.sql(checksum.format(f"({sql.replace('src.', '').replace('_view', '')})")).fetchall()
+            assert engines[0].run(sql, checksum.format("result"))["check"] == str(expected), f"{kind}: {sql}"
+            assert all(engine.run(sql)["rows"] == expected[0][0] for engine in engines[1:])
+            times = [[engine.run(sql)["seconds"] for engine in engines] for _ in range(runs or self.runs)]
+        ours, *theirs = map(statistics.median, zip(*times, strict=True))
+        row(label, kind, f"{ours:.3g}", f"{min(theirs):.3g}", f"{min(theirs) / ours:.2f}x")
+
+    def lineitem(self):
+        self.load("lineitem")
+        heading("Read", "Source", "duckfed, s", "Extension, s", "Speed-up")
+        for kind in self.kinds:
+            self.compare("lineitem", kind, "FROM src.lineitem")
+        if self.has_own_network and "postgres" in self.kinds:
+            with limited_link():
+                self.compare("lineitem at 1 Gbit/s", "postgres", "FROM src.lineitem")
+
+    def shapes(self):
+        for name in tables.TABLES:
+            self.load(name)
+        heading("Read", "Source", "duckfed, s", "Extension, s", "Speed-up")
+        for name in ("narrow", "wide", "texts", "lineitem_view"):
+            for kind in self.kinds:
+                self.compare(name, kind, f"FROM src.{name}")
+
+    def small(self):
+        self.load("lineitem")
+        heading("Read", "Source", "duckfed, s", "Extension, s", "Speed-up")
+        for label, rest in {"one order's lines": "WHERE l_orderkey = 7", "LIMIT 10": "LIMIT 10"}.items():
+            for kind in self.kinds:
+                self.compare(label, kind, f"FROM src.lineitem {rest}", runs=5 * self.runs)
+
+    def memory(self):
+        self.load("lineitem")
+        heading("Source", "Peak MB, 6 million rows", "Peak MB, 18 million rows")
+        for kind in self.kinds:
+            peaks = []
+            for copies in (1, 3):
+                with Engine() as engine:
+                    engine.run(f"SET memory_limit = '300MB'; {self.attach(kind)}")
+                    query = " UNION ALL ".join(["FROM src.lineitem"] * copies)
+                    peaks.append(peak_megabytes(engine, f"COPY ({query}) TO '{self.folder}/copy.parquet'"))
+            row(kind, *peaks)
+
+    def attach_many(self):
+        self.create_database("many")
+        with self.postgres.connect("many") as postgres, self.mysql.connect("many") as mysql:
+            for statement in tables.many_tables():
+                postgres.execute(statement)
+                mysql.cursor().execute(statement)
+        with contextlib.closing(sqlite3.connect(self.folder / "many.db")) as database:
+            database.executescript(";".join(["BEGIN", *tables.many_tables(), "COMMIT"]))
+        heading("Source", f"ATTACH of {tables.MANY_TABLES:,} tables and a first query, s")
+        for kind in self.kinds:
+            times = []
+            for _ in range(self.runs):
+                with Engine() as engine:
+                    times.append(engine.run(f"{self.attach(kind, 'many')}; FROM src.t4321 WHERE id = 1")["seconds"])
+            row(kind, f"{statistics.median(times):.2f}")
+
+
+@contextlib.contextmanager
+def limited_link():
+    subprocess.run("tc qdisc add dev lo root tbf rate 1gbit burst 256kb latency 400ms".split(), check=True)  # noqa: SIM905
+    try:
+        yield
+    finally:
+        subprocess.run(["tc", "qdisc", "del", "dev", "lo", "root"], check=True)
+
+
+def peak_megabytes(engine, sql):
+    """The most that the engine and its child processes held at once, sampled every 10 ms."""
+    query = threading.Thread(target=engine.run, args=[sql])
+    query.start()
+    process, peak = psutil.Process(engine.process.pid), 0
+    while query.is_alive():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children()]))
+        query.join(0.01)
+    return peak // 10**6
+
+
+def heading(*names):
+    print()
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def row(*cells):
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--suites", nargs="+", choices=SUITES, default=SUITES)
+    parser.add_argument("--sources", nargs="+", choices=KINDS, default=KINDS)
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--own-network", action="store_true", help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    with contextlib.ExitStack() as stack:
+        bench = Bench(stack, arguments)
+        for suite in arguments.suites:
+            getattr(bench, "attach_many" if suite == "attach" else suite)()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+"""The benchmark's tables: made in DuckDB, and loaded into each source."""
+
+import contextlib
+import sqlite3
+import subprocess
+import sys
+from pathlib import Path
+
+MANY_TABLES = 5000
+
+_WIDE_KINDS = [
+    "(hash(n, {0}) % 100000)::INTEGER",
+    "((hash(n, {0}) % 1000000) / 100)::DECIMAL(12,2)",
+    "'v' || hash(n, {0}) % 10000",
+    "DATE '2020-01-01' + (hash(n, {0}) % 2000)::INTEGER",
+    "hash(n, {0}) % 1000000 / 64",
+]
+_WIDE = ", ".join(f"{_WIDE_KINDS[number % 5].format(number)} AS c{number}" for number in range(299))
+_SPARSE = ", ".join(f"if(hash(n, 0, {k}) % 10 = 0, {_WIDE_KINDS[k % 5].format(k)}, NULL) AS c{k}" for k in range(10))
+_LONG_TEXT = "array_to_string([md5((n * 1000 + i)::VARCHAR) FOR i IN range((hash(n) % 300)::INTEGER)], ' é ')"
+
+#: Each table's rows and primary key. No column is declared NOT NULL.
+TABLES = {
+    "lineitem": ("FROM '{folder}/lineitem.parquet'", "l_orderkey, l_linenumber"),
+    "narrow": ("SELECT n AS id, (hash(n) % 1000)::INTEGER AS v FROM range(10000000) r(n)", "id"),
+    "wide": (f"SELECT n AS id, {_WIDE} FROM range(100000) r(n)", "id"),
+    "texts": (f"SELECT n AS id, {_SPARSE}, if(n % 2 = 0, {_LONG_TEXT}, NULL) AS body FROM range(200000) r(n)", "id"),
+}
+
+
+def generate(duck, name, folder):
+    """Make the table in `duck`, and as a file for the sources to load."""
+    if name == "lineitem":
+        generator = Path(sys.executable).with_name("tpchgen-cli")
+        subprocess.run([generator, "parquet", "-s", "1", "--tables", "lineitem", "--output-dir", folder], check=True)
+    duck.execute(f"CREATE TABLE {name} AS {TABLES[name][0].replace('{folder}', str(folder))}")
+    duck.execute(f"COPY {name} TO '{folder}/{name}.tsv' (HEADER false, DELIMITER '\t', QUOTE '', NULL '\\N')")
+
+
+def _create(duck, name):
+    relation = duck.table(name)
+    columns = []
+    for column, kind in zip(relation.columns, map(str, relation.types), strict=True):
+        if kind == "VARCHAR":
+            ((longest,),) = relation.aggregate(f"max(length({column}))").fetchall()
+            kind = f"VARCHAR({longest})" if longest < 256 else "TEXT"
+        columns.append(f"{column} {kind.replace('DOUBLE', 'DOUBLE PRECISION')}")
+    return [
+        f"CREATE TABLE {name} ({', '.join(columns)}, PRIMARY KEY ({TABLES[name][1]}))",
+        f"CREATE VIEW {name}_view AS SELECT * FROM {name}",
+    ]
+
+
+def load_postgres(admin, duck, name, folder):
+    admin.execute(";".join(_create(duck, name)))
+    with admin.cursor().copy(f"COPY {name} FROM STDIN") as copy, (folder / f"{name}.tsv").open("rb") as file:
+        while block := file.read(1 << 20):
+            copy.write(block)
+    admin.execute(f"VACUUM ANALYZE {name}")
+    admin.execute("CHECKPOINT")
+
+
+def load_mysql(admin, duck, name, folder):
+    load = f"LOAD DATA LOCAL INFILE '{folder}/{name}.tsv' INTO TABLE {name} CHARACTER SET utf8mb4"
+    for statement in [
+        *_create(duck, name),
+        load,
+        f"ANALYZE TABLE {name}",
+        f"FLUSH TABLES {name} FOR EXPORT",
+        "UNLOCK TABLES",
+    ]:
+        admin.cursor().execute(statement)
+
+
+def load_sqlite(path, duck, name, folder):
+    with contextlib.closing(sqlite3.connect(path)) as database, (folder / f"{name}.tsv").open(encoding="utf-8") as file:
+        database.executescript(";".join(_create(duck, name)))
+        values = ", ".join(["nullif(?, '\\N')"] * len(duck.table(name).columns))
+        with database:
+            database.executemany(f"INSERT INTO {name} VALUES ({values})", (line[:-1].split("\t") for line in file))
+
+
+def many_tables():
+    columns = "id integer PRIMARY KEY, name varchar(40), day date, total decimal(12,2)"
+    return [f"CREATE TABLE t{number} ({columns})" for number in range(MANY_TABLES)]

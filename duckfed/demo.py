@@ -1,0 +1,100 @@
+"""A tour that needs no server: three SQLite files stand in for three databases."""
+
+from __future__ import annotations
+
+import contextlib
+import datetime
+import random
+import sqlite3
+import tempfile
+import textwrap
+from collections.abc import Iterable
+from pathlib import Path
+
+from duckfed.connection import Connection, connect
+from duckfed.translate.dialect import quote_text
+
+_CITIES = ("Lisbon", "Nairobi", "Osaka", "Quito", "Tromsø", "Zürich")
+_SEGMENTS = ("retail", "wholesale", "online")
+_CUSTOMERS, _ORDERS = 2_000, 40_000
+
+_TOUR = {
+    "One query over three databases. Each is asked only for the rows and columns that it must send.": """
+        SELECT s.city, count(*) AS orders, sum(o.total) AS revenue
+        FROM sales.orders o
+        JOIN crm.customer c ON c.id = o.customer_id
+        JOIN stores.store s ON s.id = o.store_id
+        WHERE c.segment = 'wholesale' AND o.placed >= DATE '2025-12-01'
+        GROUP BY ALL ORDER BY revenue DESC""",
+    "A filter on one side of a join reaches the other side too.": """
+        SELECT c.email, count(*) AS orders, max(o.placed) AS latest
+        FROM crm.customer c JOIN sales.orders o ON o.customer_id = c.id
+        WHERE c.id = 42
+        GROUP BY ALL""",
+    "crm ignores case in e-mail addresses, and holds this one in capitals too. The answer is still DuckDB's.": """
+        SELECT id, email FROM crm.customer WHERE email = 'customer7@example.com'""",
+    "Remote tables mix with local data.": """
+        SELECT city, goal, sum(total) AS revenue
+        FROM (VALUES ('Osaka', 100000), ('Quito', 150000)) AS goals(city, goal)
+        JOIN stores.store s USING (city)
+        JOIN sales.orders o ON o.store_id = s.id
+        WHERE o.placed BETWEEN '2025-03-01' AND '2025-03-31'
+        GROUP BY ALL ORDER BY city""",
+}
+
+
+def run_demo() -> None:
+    """Build three small SQLite databases in a temporary folder, and query them as one."""
+    with tempfile.TemporaryDirectory(prefix="duckfed-demo-") as folder, connect() as con:
+        _build_databases(Path(folder))
+        print(f"-- {_ORDERS:,} orders, {_CUSTOMERS + 1:,} customers and {len(_CITIES)} stores, all made up.")
+        for path in sorted(Path(folder).iterdir()):
+            statement = f"ATTACH {quote_text(str(path))} AS {path.stem} (TYPE sqlite);"
+            print(statement)
+            con.execute(statement)
+        for caption, query in _TOUR.items():
+            _show(con, caption, textwrap.dedent(query).strip())
+
+
+def _show(con: Connection, caption: str, query: str) -> None:
+    ((last,),) = con.sql("SELECT coalesce(max(id), 0) FROM duckfed_queries()").fetchall()
+    print(f"\n-- {caption}\n{query};")
+    print(str(con.sql(query)).rstrip())
+    sent = con.sql("SELECT source, rows, bytes, sql FROM duckfed_queries() WHERE id > ? ORDER BY source", params=[last])
+    for source, rows, size, sql in sent.fetchall():
+        print(f"{source} sent {rows:,} row{'s' * (rows != 1)} ({size:,} bytes) for")
+        print(textwrap.fill(sql, 100, initial_indent="    ", subsequent_indent="    ", break_on_hyphens=False))
+
+
+def _build_databases(folder: Path) -> None:
+    chance = random.Random(1)
+    customers = [(n, f"customer{n}@example.com", chance.choice(_SEGMENTS)) for n in range(1, _CUSTOMERS + 1)]
+    orders = (
+        (
+            n,
+            chance.randint(1, _CUSTOMERS),
+            chance.randint(1, len(_CITIES)),
+            str(datetime.date(2025, 1, 1) + datetime.timedelta(chance.randrange(365))),
+            chance.randint(500, 50_000) / 100,
+        )
+        for n in range(1, _ORDERS + 1)
+    )
+    _build(folder / "stores.db", "store", "city TEXT", enumerate(_CITIES, 1))
+    _build(
+        folder / "crm.db",
+        "customer",
+        "email TEXT COLLATE NOCASE, segment TEXT",
+        [*customers, (_CUSTOMERS + 1, "CUSTOMER7@EXAMPLE.COM", "online")],
+        indexed="email",
+    )
+    columns = "customer_id INTEGER, store_id INTEGER, placed DATE, total DECIMAL(10,2)"
+    _build(folder / "sales.db", "orders", columns, orders, indexed="customer_id")
+
+
+def _build(path: Path, table: str, columns: str, rows: Iterable[tuple[object, ...]], indexed: str = "") -> None:
+    rows = list(rows)
+    with contextlib.closing(sqlite3.connect(path)) as database, database:
+        database.execute(f"CREATE TABLE {table} (id INTEGER PRIMARY KEY, {columns})")
+        database.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[0]))})", rows)
+        if indexed:
+            database.execute(f"CREATE INDEX by_{indexed} ON {table} ({indexed})")

@@ -1,0 +1,78 @@
+import contextlib
+import os
+import sqlite3
+
+import pytest
+
+import duckfed
+from tests import servers
+from tests.lab import OFFLINE, Lab
+from tests.remotes import READER, READER_PASSWORD, MySQLRemote, PostgresRemote, SQLiteRemote
+
+
+@pytest.fixture(autouse=True)
+def _no_personal_settings(monkeypatch, tmp_path):
+    for name in [name for name in os.environ if name.startswith(("PG", "MYSQL_"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+
+@pytest.fixture(scope="session")
+def postgres_server():
+    # Settings that change how values print, which duckfed must not depend on.
+    odd = {"timezone": "Asia/Kathmandu", "datestyle": "German, DMY", "intervalstyle": "sql_standard"}
+    odd |= {"extra_float_digits": -5, "bytea_output": "escape", "standard_conforming_strings": "off"}
+    with servers.postgres(tls=True, escape_string_warning="off", **odd) as server:
+        with server.connect() as admin:
+            admin.execute(f"CREATE ROLE {READER} LOGIN PASSWORD '{READER_PASSWORD}' IN ROLE pg_read_all_data")
+        yield server
+
+
+@pytest.fixture(scope="session")
+def mysql_server():
+    with servers.mysql(tls=True, **{"default-time-zone": "+02:00", "max-allowed-packet": "256M"}) as server:
+        with server.connect() as admin, admin.cursor() as cursor:
+            cursor.execute(f"CREATE USER {READER} IDENTIFIED BY '{READER_PASSWORD}'")
+            cursor.execute(f"GRANT SELECT ON *.* TO {READER}")
+        yield server
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    with contextlib.closing(Lab(PostgresRemote(postgres_server))) as lab:
+        yield lab
+
+
+@pytest.fixture
+def mysql(mysql_server):
+    with contextlib.closing(Lab(MySQLRemote(mysql_server))) as lab:
+        yield lab
+
+
+@pytest.fixture
+def sqlite(tmp_path):
+    with contextlib.closing(Lab(SQLiteRemote(tmp_path))) as lab:
+        yield lab
+
+
+@pytest.fixture(params=["postgres", "mysql", "sqlite"])
+def lab(request):
+    """Each source in turn."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def con():
+    with duckfed.connect(config=OFFLINE) as connection:
+        yield connection
+
+
+@pytest.fixture
+def shop(tmp_path):
+    """The path of a small SQLite file, for tests of what no source does differently."""
+    path = tmp_path / "shop.db"
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        database.executescript(
+            "CREATE TABLE item (id INTEGER PRIMARY KEY, name TEXT); INSERT INTO item VALUES (1, 'pen'), (2, 'ink')"
+        )
+    return path

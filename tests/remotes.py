@@ -1,0 +1,207 @@
+"""An empty database of each kind, with a way to write to it that does not go through duckfed."""
+
+import datetime
+import sqlite3
+import uuid
+from decimal import Decimal
+from typing import ClassVar
+
+import psutil
+
+from duckfed.translate.dialect import quote_name
+
+#: The role that duckfed connects as. It may only read.
+READER, READER_PASSWORD = "reader", "r3ader-pw"
+
+
+class Remote:
+    quote_mark = '"'
+    marker = "%s"
+    #: This database's name for a DuckDB type, where it has another.
+    types: ClassVar[dict[str, str]] = {}
+
+    def quote(self, name):
+        return quote_name(name, self.quote_mark)
+
+    def run(self, *statements):
+        for statement in statements:
+            cursor = self.admin.cursor()
+            cursor.execute(statement)
+        return list(cursor.fetchall()) if cursor.description else None
+
+    def insert(self, table, rows):
+        if rows:
+            target = self.quote(table).replace("%", "%%" if self.marker == "%s" else "%")
+            sql = f"INSERT INTO {target} VALUES ({', '.join([self.marker] * len(rows[0]))})"
+            self.run("BEGIN")
+            self.admin.cursor().executemany(sql, [tuple(map(self.adapt, row)) for row in rows])
+            self.run("COMMIT")
+
+    def adapt(self, value):
+        return value
+
+    def analyze(self, table):
+        self.run(f"ANALYZE {table}")
+
+    def drop(self):
+        self.admin.close()
+
+
+class PostgresRemote(Remote):
+    kind = "postgres"
+    schema = "public"
+    types: ClassVar = {"DOUBLE": "float8", "FLOAT": "float4", "BLOB": "bytea"}
+
+    def __init__(self, server, options=""):
+        self.server = server
+        self.database = f"t{uuid.uuid4().hex[:12]}"
+        with server.connect() as admin:
+            admin.execute(f"CREATE DATABASE {self.database} {options}")
+        self.url = server.url(self.database, READER, READER_PASSWORD)
+        self.admin = self.connect()
+
+    def connect(self):
+        return self.server.connect(self.database)
+
+    def numbers(self, count):
+        return f"(SELECT generate_series(1, {count}) AS n) numbers"
+
+    def slow_condition(self):
+        return "pg_sleep(60) IS NULL"
+
+    def plan(self, sql):
+        return str(self.run(f"EXPLAIN {sql}"))
+
+    def uses_index(self, sql):
+        return "Index Cond" in self.plan(sql)
+
+    def sessions(self, state="%"):
+        activity = f"datname = '{self.database}' AND usename = '{READER}' AND backend_type = 'client backend'"
+        return [
+            pid for (pid,) in self.run(f"SELECT pid FROM pg_stat_activity WHERE {activity} AND state LIKE '{state}'")
+        ]
+
+    def running_queries(self):
+        return len(self.sessions("active"))
+
+    def open_transactions(self):
+        return len(self.sessions("idle in%"))
+
+    def kill_sessions(self):
+        for pid in self.sessions():
+            self.run(f"SELECT pg_terminate_backend({pid}, 5000)")
+
+    def drop(self):
+        super().drop()
+        with self.server.connect() as admin:
+            admin.execute(f"DROP DATABASE {self.database} WITH (FORCE)")
+
+
+class MySQLRemote(Remote):
+    kind = "mysql"
+    quote_mark = "`"
+    types: ClassVar = {"VARCHAR": "varchar(190)", "TIMESTAMP": "datetime(6)", "TIME": "time(6)", "BOOLEAN": "bit(1)"}
+    types |= {"BLOB": "varbinary(190)", "TEXT": "longtext"}
+
+    def __init__(self, server):
+        self.server = server
+        self.database = self.schema = f"t{uuid.uuid4().hex[:12]}"
+        with server.connect() as admin:
+            admin.cursor().execute(f"CREATE DATABASE {self.database}")
+        self.url = server.url(self.database, READER, READER_PASSWORD)
+        self.admin = self.connect()
+        self.is_mariadb = "MariaDB" in self.admin.get_server_info()
+
+    def connect(self):
+        return self.server.connect(self.database)
+
+    def numbers(self, count):
+        digits = "(" + " UNION ALL ".join(f"SELECT {digit} AS d" for digit in range(10)) + ")"
+        places = range(len(str(count - 1)))
+        number = " + ".join(f"d{place}.d * {10**place}" for place in places)
+        tables = ", ".join(f"{digits} d{place}" for place in places)
+        return f"(SELECT 1 + {number} AS n FROM {tables} WHERE {number} < {count} ORDER BY n LIMIT {count}) numbers"
+
+    def slow_condition(self):
+        return "sleep(60) = 2"
+
+    def analyze(self, table):
+        self.run(f"ANALYZE TABLE {table}")
+
+    def uses_index(self, sql):
+        (plan,) = self.run(f"EXPLAIN FORMAT=TRADITIONAL {sql}")
+        return bool({"const", "ref", "range"} & set(plan))
+
+    def sessions(self, condition="true"):
+        processes = f"information_schema.processlist WHERE db = '{self.database}' AND user = '{READER}'"
+        return [number for (number,) in self.run(f"SELECT id FROM {processes} AND {condition}")]
+
+    def running_queries(self):
+        return len(self.sessions("command = 'Query'"))
+
+    def open_transactions(self):
+        # information_schema.innodb_trx is a cache, which is stale while it is being polled.
+        return self.run("SHOW ENGINE INNODB STATUS")[0][2].count("read view will not see")
+
+    def kill_sessions(self):
+        for number in self.sessions():
+            self.run(f"KILL {number}")
+
+    def drop(self):
+        self.run(f"DROP DATABASE {self.database}")
+        super().drop()
+
+
+class SQLiteRemote(Remote):
+    kind = "sqlite"
+    schema = "main"
+    marker = "?"
+
+    def __init__(self, folder):
+        self.path = folder / "remote.db"
+        self.url = f"sqlite:///{self.path}"
+        self.admin = self.connect()
+        self.run("PRAGMA journal_mode = wal")
+
+    def connect(self):
+        connection = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
+        connection.execute("PRAGMA synchronous = off")
+        return connection
+
+    def adapt(self, value):
+        return str(value) if isinstance(value, Decimal | datetime.date | datetime.time | uuid.UUID) else value
+
+    def numbers(self, count):
+        counting = f"SELECT 1 UNION ALL SELECT n + 1 FROM r WHERE n < {count}"
+        return f"(WITH RECURSIVE r(n) AS ({counting}) SELECT n FROM r) numbers"
+
+    def slow_condition(self):
+        return f"(SELECT count(*) FROM {self.numbers(10**9)}) < 0"
+
+    def uses_index(self, sql):
+        return "SEARCH" in str(self.run(f"EXPLAIN QUERY PLAN {sql}"))
+
+    def _processes(self):
+        return [each for each in psutil.Process().children() if self.path.as_uri() in " ".join(_command(each))]
+
+    def sessions(self):
+        return [each.pid for each in self._processes()]
+
+    def running_queries(self):
+        return sum(each.status() == psutil.STATUS_RUNNING for each in self._processes())
+
+    def open_transactions(self):
+        # A reader keeps a checkpoint from finishing.
+        self.run("PRAGMA busy_timeout = 0", "PRAGMA user_version = 1")
+        return self.run("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+
+    def kill_sessions(self):
+        for each in self._processes():
+            each.kill()
+
+
+def _command(process):
+    try:
+        return process.cmdline()
+    except psutil.Error:
+        return []

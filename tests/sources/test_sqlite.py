@@ -1,0 +1,216 @@
+import os
+import subprocess
+import sys
+from decimal import Decimal
+
+import duckdb
+import pytest
+
+import duckfed
+from tests.lab import OFFLINE
+
+ITEMS = [(1, "pen"), (2, "ink")]
+
+
+def make(lab, declared, stored, kind, read):
+    """A table and a view of one indexed column, which holds `stored` and should read as `read`."""
+    lab.remote.run(f"CREATE TABLE t (v {declared})", "CREATE INDEX by_v ON t (v)", "CREATE VIEW w AS SELECT v FROM t")
+    lab.remote.insert("t", [(value,) for value in stored])
+    for name in "tw":
+        lab.expect(name, {"v": kind}, [(value,) for value in read])
+
+
+@pytest.mark.parametrize(
+    ("declared", "stored", "kind", "read"),
+    [
+        ("UNSIGNED BIG INT", [1], "BIGINT", [1]),
+        ("NVARCHAR(5)", ["a\0b", 12], "VARCHAR", ["a\0b", "12"]),
+        ("DOUBLE PRECISION", [1, float("inf")], "DOUBLE", [1, "inf"]),
+        ("NUMERIC(10, 2)", [0.1 + 0.2, "9"], "DECIMAL(10,2)", [Decimal("0.3"), 9]),
+        ("NUMERIC", [1e-7, 12], "DECIMAL(38,11)", [Decimal("1e-7"), 12]),
+        (
+            "TIMESTAMPTZ",
+            ["2024-06-01 12:00:00+02:00", "2024-06-01T10:00:00Z"],
+            "TIMESTAMPTZ",
+            ["2024-06-01 10:00:00Z"] * 2,
+        ),
+        ("UUID", ["FF000000000000000000000000000001"], "UUID", ["ff000000-0000-0000-0000-000000000001"]),
+        ("", [1, None], "BIGINT", [1, None]),
+        ("", [1, 2.5], "DOUBLE", [1, 2.5]),
+        ("", [1, 0.1, "x"], "VARCHAR", ["1", "0.1", "x"]),
+        ("", [b"\xff", "x", 1.5], "BLOB", [b"\xff", b"x", b"1.5"]),
+        ("ANY", [], "VARCHAR", []),
+        ("POINT", ["1 2"], "VARCHAR", ["1 2"]),
+    ],
+)
+def test_declared_types(sqlite, declared, stored, kind, read):
+    make(sqlite, declared, stored, kind, read)
+    sqlite.check("FROM src.t")
+    sqlite.check("FROM src.w")
+
+
+@pytest.mark.parametrize(
+    ("declared", "stored", "kind", "read"),
+    [
+        ("TEXT", ["b", b"b", "a", b"a", "c", b"c", "B"], "VARCHAR", list("bbaaccB")),
+        ("TEXT COLLATE RTRIM", ["b", "b ", "a"], "VARCHAR", ["b", "b ", "a"]),
+        ("STRING", ["12", 9, "x", 1.5, "-3"], "VARCHAR", ["12", "9", "x", "1.5", "-3"]),
+        ("BLOB", [b"12", "12", 12, b"x"], "BLOB", [b"12", b"12", b"12", b"x"]),
+        ("DECIMAL(6,2)", [0.1 + 0.2, 0.3, 0.29, 1, -0.07], "DECIMAL(6,2)", ["0.3", "0.3", "0.29", "1", "-0.07"]),
+        (
+            "DATE",
+            ["2024-01-01", "2024-01-02 00:00:00", "2024-01-02T00:00:00.000Z", "2024-01-03"],
+            "DATE",
+            ["2024-01-01", "2024-01-02", "2024-01-02", "2024-01-03"],
+        ),
+        (
+            "DATETIME",
+            ["2024-01-02", "2024-01-02T08:00", "2024-01-02 08:00:00+00:00", "2024-01-02T09:00:00.1200000Z"],
+            "TIMESTAMP",
+            ["2024-01-02", "2024-01-02 08:00:00", "2024-01-02 08:00:00", "2024-01-02 09:00:00.12"],
+        ),
+    ],
+)
+def test_filters_hold_for_every_way_of_storing_a_value(sqlite, declared, stored, kind, read):
+    make(sqlite, declared, stored, kind, read)
+    for value in read:
+        text = value.decode() if isinstance(value, bytes) else value
+        for operator in ("=", "<>", "<", "<=", ">", ">="):
+            for table in "tw":
+                sqlite.check_filter(table, f"v {operator} '{text}'")
+
+
+@pytest.mark.parametrize("good_rows", [2, 70_000])
+@pytest.mark.parametrize(
+    ("declared", "good", "bad", "shown"),
+    [
+        ("INTEGER", 1, "n/a", "'n/a'"),
+        ("INTEGER", 1, 1.5, "1.5"),
+        ("REAL", 1.5, "", "''"),
+        ("DECIMAL(6,2)", 1.5, 1.005, "1.005"),
+        ("DECIMAL(6,2)", 1.5, 10000, "10000.0"),
+        ("BOOLEAN", 1, 12, "12"),
+        ("TEXT", "a", b"\xe9", r"'\\xe9'"),
+        ("DATE", "2024-01-01", "2024-02-30", "'2024-02-30'"),
+        ("DATE", "2024-01-01", "2024-01-01 08:00", "'2024-01-01 08:00'"),
+        ("DATETIME", "2024-01-01", 1700000000, "'1700000000'"),
+        ("DATETIME", "2024-01-01", "2024-01-01 08:00+02:00", r"'2024-01-01 08:00\+02:00'"),
+        ("JSON", "{}", "{", "'{'"),
+    ],
+)
+def test_a_value_that_does_not_fit(sqlite, declared, good, bad, shown, good_rows):
+    sqlite.remote.run(f"CREATE TABLE t (id INTEGER PRIMARY KEY, v {declared})")
+    sqlite.remote.insert("t", [(None, good)] * good_rows + [(None, bad)])
+    with pytest.raises(duckfed.MisfitError, match=rf"Column v \(.*\) of src\.t holds {shown}, .*COLUMN_TYPES"):
+        sqlite.con.sql("SELECT max(v::VARCHAR) FROM src.t").fetchall()
+    assert sqlite.con.sql("SELECT max(id) FROM src.t").fetchall() == [(good_rows + 1,)]
+    assert sqlite.attach("COLUMN_TYPES {'t.v': 'BLOB'}").sql("SELECT count(v) FROM src.t").fetchall() == [
+        (good_rows + 1,)
+    ]
+
+
+def test_a_filter_does_not_hide_values_that_do_not_fit(sqlite):
+    sqlite.remote.run("CREATE TABLE t (seen DATETIME, n INTEGER)")
+    sqlite.remote.insert("t", [(1700000000, 1)] * 2000 + [(1700000000, "n/a")])
+    for condition in ("seen > '2020-01-01'", "n > 5"):
+        with pytest.raises(duckfed.MisfitError):
+            sqlite.con.execute(f"SELECT count(*) FROM src.t WHERE {condition}")
+
+
+@pytest.mark.parametrize("key", [0, -5, 2**63 - 1, -(2**63)])
+def test_a_lone_row_with_an_odd_key(sqlite, key):
+    sqlite.table("t", {"id": "BIGINT"}, [(key,)], remote_types={"id": "INTEGER PRIMARY KEY"})
+    sqlite.check("FROM src.t")
+
+
+def test_unusual_tables(sqlite):
+    sqlite.remote.admin.create_collation("backwards", lambda a, b: (a < b) - (a > b))
+    sqlite.remote.run(
+        "CREATE TABLE shadowed (rowid TEXT, n INT, twice INT AS (n * 2))",
+        f"INSERT INTO shadowed SELECT NULL, n FROM {sqlite.remote.numbers(60_000)}",
+        "CREATE VIRTUAL TABLE notes USING fts5(body)",
+        "INSERT INTO notes VALUES ('hello')",
+        "CREATE TABLE own (s TEXT COLLATE backwards UNIQUE, n INT)",
+        "INSERT INTO own VALUES ('a', 1), ('b', 2)",
+        "CREATE VIEW totals AS SELECT count(*) AS n, avg(n) AS mean, 'x' || 1 AS s FROM own NOT INDEXED",
+        "CREATE VIEW broken AS SELECT * FROM gone",
+    )
+    con = sqlite.con
+    assert con.sql("SELECT count(rowid), sum(twice) FROM src.shadowed").fetchall() == [(0, 60_000 * 60_001)]
+    assert con.sql("FROM src.notes WHERE body = 'hello'").fetchall() == [("hello",)]
+    assert con.sql("FROM src.own WHERE s > 'a' AND s IN ('a', 'b')").fetchall() == [("b", 2)]
+    assert con.sql("SELECT count(*) FROM src.own").fetchall() == [(2,)]
+    assert con.sql("FROM src.totals").fetchall() == [(2, 1.5, "x1")]
+    with pytest.raises(duckfed.SourceError, match=r"src\.broken: no such table: main\.gone"):
+        con.sql("FROM src.broken")
+
+
+def test_a_utf16_file(con, tmp_path):
+    script = "import sqlite3; sqlite3.connect('u.db').executescript(input())"
+    sql = "PRAGMA encoding = 'UTF-16le'; CREATE TABLE t (s TEXT UNIQUE); INSERT INTO t VALUES ('z'), (char(257))"
+    subprocess.run([sys.executable, "-c", script], input=sql, text=True, cwd=tmp_path, check=True)
+    con.execute(f"ATTACH '{tmp_path}/u.db' AS src")
+    assert con.sql("FROM src.t WHERE s > 'z'").fetchall() == con.sql("FROM src.t WHERE s = 'ā'").fetchall() == [("ā",)]
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "'{path}' AS shop",
+        "'shop.db'",
+        "'~/shop.db' AS shop (TYPE SQLITE, READ_ONLY, BUSY_TIMEOUT 100)",
+        "'sqlite:shop.db'",
+        "'sqlite:///shop.db'",
+        "'sqlite://{path}'",
+        "'sqlite+pysqlite:///{path}'",
+        "'file:{path}?mode=ro&immutable=1' AS shop",
+    ],
+)
+def test_ways_to_name_a_file(con, shop, spelling, monkeypatch):
+    monkeypatch.chdir(shop.parent)
+    con.execute("ATTACH " + spelling.format(path=shop))
+    monkeypatch.chdir("/")
+    assert con.sql("FROM shop.item").fetchall() == ITEMS
+
+
+def test_a_path_with_odd_characters(con, shop):
+    path = shop.rename(shop.with_name("it's 100% é?#.db"))
+    duckfed.attach(con, path, "shop")
+    assert con.sql("FROM shop.item").fetchall() == ITEMS
+
+
+@pytest.mark.parametrize("spelling", ["'{}.db' AS s (TYPE sqlite)", "'{}.sqlite' AS s", "'sqlite:///{}.db' AS s"])
+def test_a_mistyped_path_creates_nothing(con, tmp_path, spelling):
+    with pytest.raises(duckfed.ConfigurationError, match=r"typo\.\w+ does not exist"):
+        con.execute("ATTACH " + spelling.format(tmp_path / "typo"))
+    with pytest.raises(duckfed.ConfigurationError, match="no URL or existing SQLite file"):
+        duckfed.attach(duckdb.connect(config=OFFLINE), tmp_path / "typo.db", "s")
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_file_of_another_kind(con, tmp_path):
+    (tmp_path / "notes.txt").write_text("not a database\n" * 50)
+    with pytest.raises(duckfed.SourceError, match=r"^Could not attach s: file is not a database$"):
+        con.execute(f"ATTACH '{tmp_path}/notes.txt' AS s (TYPE sqlite)")
+
+
+def test_a_replaced_file_is_reopened(con, shop):
+    assert con.execute(f"ATTACH '{shop}'; FROM shop.item").fetchall() == ITEMS
+    newer = shop.with_name("newer.db")
+    newer.write_bytes(shop.read_bytes().replace(b"pen", b"nib"))
+    os.replace(newer, shop)
+    assert con.sql("FROM shop.item").fetchall() == [(1, "nib"), (2, "ink")]
+
+
+def test_this_programs_own_locks_are_respected_and_kept(sqlite):
+    sqlite.table("t", {"a": "BIGINT"}, [(1,)])
+    sqlite.remote.run("PRAGMA journal_mode = delete", "BEGIN IMMEDIATE", "UPDATE t SET a = 2")
+    assert sqlite.attach(url=str(sqlite.remote.path)).sql("FROM src.t").fetchall() == [(1,)]
+    sqlite.con.execute("DETACH src")
+    write = f"import sqlite3; sqlite3.connect('{sqlite.remote.path}', timeout=0).execute('DELETE FROM t')"
+    assert (
+        b"database is locked" in subprocess.run([sys.executable, "-c", write], capture_output=True, check=False).stderr
+    )
+    sqlite.remote.run("COMMIT", "BEGIN EXCLUSIVE")
+    with pytest.raises(duckfed.SourceError, match="database is locked"):
+        sqlite.attach("BUSY_TIMEOUT 50")

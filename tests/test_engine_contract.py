@@ -1,0 +1,75 @@
+"""What duckfed assumes of DuckDB's private interfaces. If one fails after an upgrade, start in duckfed/engine.py."""
+
+import weakref
+
+import duckdb
+import pyarrow as pa
+import pytest
+
+from duckfed import engine
+from duckfed.translate.expressions import Comparison, Junction, NullTest
+
+TABLE = pa.table({"marker": pa.nulls(2), "a": [1, 2], "s": ["x", "y"]})
+
+
+class Recorder(engine.ScanSource):
+    def __init__(self):
+        super().__init__()
+        self.binds = 0
+        self.offered = weakref.WeakSet()
+        self.streams = []
+
+    def __arrow_c_schema__(self):
+        self.binds += 1
+        return TABLE.schema.__arrow_c_schema__()
+
+    def accepts(self, predicate):
+        self.offered.add(predicate)
+        return True
+
+    def stream(self, columns, filters):
+        assert set(filters) <= set(self.offered), "stream() must get the very objects that accepts() did"
+        self.streams.append((columns, [engine.to_condition(each) for each in filters]))
+        return TABLE.__arrow_c_stream__(), False
+
+
+@pytest.fixture
+def scanned():
+    source = Recorder()
+    with duckdb.connect() as con:
+        handle = engine.register(con.cursor(), source, "label")
+        view = f"SELECT * EXCLUDE (marker) FROM {handle.name} WHERE marker IS NULL"
+        yield con.execute(f"CREATE VIEW v WITH (DEFER_BINDING) AS {view}"), source
+
+
+def test_a_source_is_not_asked_until_it_is_used_and_then_each_time(scanned):
+    con, source = scanned
+    assert source.binds == 0
+    con.execute("FROM v").fetchall()
+    con.cursor().execute("FROM v").fetchall()
+    assert source.binds == 2
+
+
+def test_the_marker_is_offered_for_each_scan_and_freed_with_the_plan(scanned):
+    con, source = scanned
+    con.execute("SELECT count(*) FROM v UNION ALL SELECT a FROM v")
+    assert len(source.offered) == 2
+    con.fetchall()
+    assert len(source.offered) == 0
+    assert sorted(source.streams) == [([0], [NullTest("marker", True)]), ([1], [NullTest("marker", True)])]
+
+
+def test_filters_arrive_as_conditions(scanned):
+    con, source = scanned
+    con.execute("SELECT a FROM v WHERE a NOT IN (1, 5) OR s != 'x'").fetchall()
+    either = Junction("OR", (Comparison("a", "NOT IN", (1, 5)), Comparison("s", "<>", ("x",))))
+    assert set(source.streams[0][1]) == {NullTest("marker", True), either}
+
+
+def test_a_view_owns_its_source_until_the_database_closes():
+    con, source = duckdb.connect(), Recorder()
+    engine.create_owning_view(con, ("memory", "main", "owner"), "SELECT 1", engine.register(con, source, "label"))
+    source = weakref.ref(source)
+    assert source() is not None
+    con.close()
+    assert source() is None
