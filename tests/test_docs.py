@@ -1,0 +1,82 @@
+"""The examples in the manual, the demo, and the package as users install it."""
+
+import re
+import shutil
+import sqlite3
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+
+from duckfed.settings import COMMON_OPTIONS
+from duckfed_scanners.mysql.settings import PARAMETERS
+
+ROOT = Path(__file__).parent.parent
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
+
+
+def python(*arguments, folder):
+    done = subprocess.run([sys.executable, *arguments], cwd=folder, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.fixture
+def stores(tmp_path):
+    database = sqlite3.connect(tmp_path / "stores.db")
+    database.executescript("CREATE TABLE store (id INTEGER, city TEXT); INSERT INTO store VALUES (2, 'Osaka')")
+    database.close()
+
+
+@pytest.mark.usefixtures("stores")
+def test_the_readmes_example(postgres, mysql, tmp_path):
+    orders = {"customer_id": "BIGINT", "store_id": "BIGINT", "total": "DECIMAL(8,2)"}
+    postgres.table("orders", orders, [(1, 2, 5), (2, 2, 70)])
+    mysql.table("customer", {"id": "BIGINT", "segment": "VARCHAR"}, [(1, "retail"), (2, "RETAIL")])
+    (script,) = examples("README.md", "python")
+    script = script.replace("postgresql://ana@db1/sales", postgres.remote.url)
+    assert re.search(r"Osaka\W+5\.00", python("-c", script.replace("mysql://ana@db2/crm", mysql.remote.url), folder=tmp_path))
+
+
+@pytest.mark.usefixtures("stores")
+def test_the_manuals_examples(con, tmp_path, monkeypatch):
+    assert "Osaka" in python("-c", examples("docs/connections.md", "python")[1], folder=tmp_path)
+    monkeypatch.chdir(tmp_path)
+    assert con.execute(examples("docs/types.md", "sql")[0]).sql("FROM stores.store").fetchall() == [("2", b"Osaka")]
+
+
+def test_every_option_is_documented():
+    assert [name for name in COMMON_OPTIONS if f"`{name.upper()}`" not in (ROOT / "docs/connections.md").read_text()] == []
+    assert [name for name in PARAMETERS if f"`{name}`" not in (ROOT / "docs/sources.md").read_text()] == []
+
+
+def test_another_package_can_add_a_source(tmp_path):
+    (tmp_path / "squares.py").write_text(examples("docs/writing-a-scanner.md", "python")[0])
+    (metadata := tmp_path / "squares-1.dist-info").mkdir()
+    (metadata / "METADATA").write_text("Metadata-Version: 2.1\nName: squares\nVersion: 1\n")
+    (metadata / "entry_points.txt").write_text("[duckfed.scanners]\nsquares = squares:SquaresScanner\n")
+    script = """
+import duckfed
+con = duckfed.connect().execute("ATTACH '10' AS s (TYPE squares)")
+print(con.sql("SELECT sum(square), (SELECT count(*) FROM s.squares) FROM s.squares WHERE n > 7 OR n IS NULL").fetchall())"""
+    assert python("-c", script, folder=tmp_path) == "[(145, 10)]\n"
+
+
+def test_the_demo_runs_from_a_wheel(tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    shutil.copytree(ROOT, source, ignore=shutil.ignore_patterns(".*", "build", "*.egg-info", "__pycache__"))
+    python("-m", "pip", "wheel", "--quiet", "--no-deps", "--no-build-isolation", source, folder=tmp_path)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(site)
+        packaged = {name for name in wheel.namelist() if name.endswith(".py")}
+    written = {str(path.relative_to(source)) for name in ("duckfed", "scanners") for path in (source / name).rglob("*.py")}
+    assert packaged == {re.sub("^scanners", "duckfed_scanners", name) for name in written}
+    output = python("-m", "duckfed", "demo", folder=site)
+    assert re.search(r"Lisbon\W+197\W+53270\.47", output)
+    assert "sales sent 14 rows" in output
+    assert "WHERE `customer_id` = 42" in output
