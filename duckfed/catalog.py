@@ -58,6 +58,8 @@ class Catalog:
         self.source = source
         #: Tells this catalog from any other that gets its name.
         self.file_stem = f"duckfed_{secrets.token_hex(8)}"
+        #: Each table once, by its schema and name in DuckDB, with the default schema as `main`.
+        self.tables: list[TableName] = []
         self._handles: list[engine.Handle] = []
 
     def attach(self, connection: DuckDBPyConnection, *, or_replace: bool) -> None:
@@ -112,6 +114,8 @@ class Catalog:
             mark = (_IN_MAIN if schema == "main" else _IN_DEFAULT) if self._is_in_two_schemas(name) else ""
             query = f"SELECT * EXCLUDE ({MARKER}) FROM {{}} {mark} WHERE {MARKER} IS NULL"
             yield view(local, TableScan(self.source, name), query)
+            if mark != _IN_DEFAULT:
+                self.tables.append(TableName(schema, local))
             if local != name.table:
                 renamed[fold(name.table)].append(f"{quote_name(local)} for {name.schema}.{name.table}")
         for shared, choices in renamed.items():

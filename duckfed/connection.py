@@ -5,9 +5,8 @@ from __future__ import annotations
 import functools
 import os
 import weakref
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import duckdb
 from duckdb import DuckDBPyConnection, DuckDBPyRelation
@@ -16,10 +15,8 @@ from duckfed import engine, plugins
 from duckfed.errors import ConfigurationError
 from duckfed.federation import Federation
 from duckfed.runner import Runner
-from duckfed.sql.commands import Commands
+from duckfed.sql.script import run_script
 from duckfed.translate.dialect import quote_name
-
-T = TypeVar("T")
 
 
 def connect(
@@ -41,6 +38,7 @@ def connect(
         connection = database
     elif isinstance(database, DuckDBPyConnection):
         connection = Connection(database, Federation.of(database))
+        connection._runner.take_over(database)
     else:
         path = os.fspath(database)
         if plugins.scanner_for(path, None):
@@ -72,15 +70,17 @@ def attach(
 ) -> None:
     """Attach a source to any DuckDB connection. `options` are those of ATTACH, such as `type` and `timeout`."""
     plain = connection.duckdb if isinstance(connection, Connection) else connection
+    if not isinstance(plain, DuckDBPyConnection):
+        raise ConfigurationError("attach() takes a connection, such as duckdb.connect() or duckdb.default_connection()")
+    federation = Federation.of(plain)
     target = os.fspath(url)
     options = {key.lower(): value for key, value in options.items() if value is not None}
-    scanner = plugins.scanner_for(target, options.get("type"))
+    scanner = plugins.scanner_for(target, options.get("type") or federation.secrets.type_of(options.get("secret")))
     if scanner is None:
         problem = f"Unknown type {options['type']!r}" if "type" in options else "This is no URL or existing SQLite file"
         raise ConfigurationError(
             f"{problem}. Check its spelling, or pass type= one of {', '.join(plugins.type_names())}"
         )
-    federation = Federation.of(plain)
     federation.attach(plain, scanner, target, name, options, or_replace=replace)
     federation.close_detached(plain)
 
@@ -103,7 +103,13 @@ class Connection:
 
     def execute(self, query: str | duckdb.Statement, parameters: object = None) -> Self:
         """Run SQL, as `DuckDBPyConnection.execute` does."""
-        self._run_script(query, lambda sql: engine.as_caller(self.duckdb.execute, sql, parameters))
+
+        def run(sql: str, values: object) -> None:
+            statement = query if sql is script else sql
+            self._runner.run(self.duckdb, sql, lambda: engine.as_caller(self.duckdb.execute, statement, values))
+
+        script = _text(query)
+        run_script(self.duckdb, self._runner, script, parameters, run)
         return self
 
     def executemany(self, query: str | duckdb.Statement, parameters: object = None) -> Self:
@@ -114,20 +120,19 @@ class Connection:
 
     def sql(self, query: str | duckdb.Statement, *, alias: str = "", params: object = None) -> DuckDBPyRelation:
         """A lazy relation for a query; any other statement runs now."""
-        return self._run_script(query, lambda sql: engine.as_caller(self.duckdb.sql, sql, alias=alias, params=params))
+
+        def bind(sql: str, values: object) -> DuckDBPyRelation:
+            call = functools.partial(self.duckdb.sql, query if sql is script else sql, alias=alias, params=values)
+            return self._runner.bind(self.duckdb, sql, lambda: engine.as_caller(call))
+
+        script = _text(query)
+        return run_script(self.duckdb, self._runner, script, params, bind)
 
     query = from_query = sql
 
-    def _run_script(self, query: str | duckdb.Statement, run: Callable[[str | duckdb.Statement], T]) -> T:
-        script = _text(query)
-
-        def run_last(sql: str) -> T:
-            return self._runner.run(self.duckdb, sql, lambda: run(query if sql is script else sql))
-
-        def run_earlier(sql: str) -> None:
-            self._runner.run(self.duckdb, sql, lambda: engine.as_caller(self.duckdb.execute, sql).complete())
-
-        return Commands(self.duckdb, self._runner.federation, self._runner.scope).run(script, run_earlier, run_last)
+    def table(self, table_name: str) -> DuckDBPyRelation:
+        """A lazy relation for a table or view, remote or local."""
+        return self._runner.bind(self.duckdb, "", lambda: engine.as_caller(self.duckdb.table, table_name))
 
     def begin(self) -> Self:
         """Start a transaction, in which each source shows one snapshot."""
@@ -135,10 +140,8 @@ class Connection:
 
     def commit(self) -> Self:
         """Commit the transaction, if there is one."""
-        if self._runner.scope.transaction:
-            return self.execute("COMMIT")
-        self.duckdb.commit()
-        return self
+        self._runner.transaction.find_out(self.duckdb)
+        return self.execute("COMMIT") if self._runner.transaction.is_open else self
 
     def rollback(self) -> Self:
         """Roll the transaction back."""
@@ -153,6 +156,10 @@ class Connection:
         return cursor
 
     duplicate = cursor
+
+    def fetchone(self) -> tuple[Any, ...] | None:
+        """The next row of the result. It is called in loops, so it takes the shortest way."""
+        return self._runner.with_own_errors(self.duckdb.fetchone)
 
     def fetch_arrow_table(self, batch_size: int = 1_000_000) -> Any:
         """The name that `to_arrow_table` had before DuckDB 2, which Ibis still calls."""
@@ -169,7 +176,7 @@ class Connection:
             cursor.close()
         self._runner.scope.interrupt()
         self.duckdb.close()
-        self._runner.scope.end_transaction()
+        self._runner.transaction.ended()
 
     def __enter__(self) -> Self:
         return self
@@ -186,8 +193,7 @@ class Connection:
 
         @functools.wraps(attribute)
         def method(*args: Any, **kwargs: Any) -> Any:
-            with self._runner.restoring_errors():
-                result = engine.as_caller(attribute, *args, **kwargs)
+            result = self._runner.guard(self.duckdb, lambda: engine.as_caller(attribute, *args, **kwargs))
             return self if result is self.duckdb else result
 
         return method

@@ -20,4 +20,4 @@ class ReadOnlyError(duckdb.PermissionException):
 
 
 class TableChangedError(SourceError):
-    """A table no longer has the columns that the query was bound to. The same query can be run again."""
+    """A table has changed under a query. The same query can be run again."""

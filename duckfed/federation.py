@@ -16,6 +16,7 @@ from duckfed.catalog import Catalog, macros_sql
 from duckfed.errors import ConfigurationError
 from duckfed.names import fold
 from duckfed.querylog import QueryLog
+from duckfed.reading.scope import Scope
 from duckfed.scanner import Scanner
 from duckfed.secrets import Secrets
 from duckfed.settings import split_options
@@ -38,6 +39,8 @@ class _Anchor(engine.ScanSource):
 class Federation:
     def __init__(self, connection: DuckDBPyConnection) -> None:
         self.secrets = Secrets()
+        #: Those of the cursors that `connect()` made.
+        self.scopes: weakref.WeakSet[Scope] = weakref.WeakSet()
         self._log = QueryLog()
         self._log_handle = engine.register(connection, self._log, "duckfed_queries")
         self._catalogs: list[Catalog] = []
@@ -62,9 +65,8 @@ class Federation:
     def define_macros(self, connection: DuckDBPyConnection) -> None:
         connection.execute(macros_sql(self._log_handle.name))
 
-    @property
-    def source_names(self) -> list[str]:
-        return [catalog.source.name for catalog in self._catalogs]
+    def catalog_named(self, name: str) -> Catalog | None:
+        return next((each for each in reversed(self._catalogs) if fold(each.source.name) == fold(name)), None)
 
     def attach(
         self,
@@ -89,22 +91,39 @@ class Federation:
             # Scanners would ignore this setting.
             if cursor.execute("SELECT current_setting('enable_external_access')").fetchall() != [(True,)]:
                 raise duckdb.PermissionException(f"Cannot attach {name}: enable_external_access is off")
-            names = cursor.execute("SELECT database_name FROM duckdb_databases()").fetchall()
-        if not or_replace and fold(name) in (fold(taken) for (taken,) in names):
-            if if_not_exists:
-                return
-            raise duckdb.BinderException(f"A database named {quote_text(name)} already exists: use ATTACH OR REPLACE")
+        if not self._may_take(connection, name, or_replace, if_not_exists):
+            return
         catalog = Catalog(Source(name, scanner, common, self._log))
         with self._lock:
             try:
-                catalog.attach(connection, or_replace=or_replace)
-            except BaseException:
-                catalog.source.close()
-                raise
-            self._catalogs.append(catalog)
+                # Another thread may have taken the name meanwhile.
+                if self._may_take(connection, name, or_replace, if_not_exists):
+                    catalog.attach(connection, or_replace=or_replace)
+                    self._catalogs.append(catalog)
+            finally:
+                if catalog not in self._catalogs:
+                    catalog.source.close()
+
+    def _may_take(self, connection: DuckDBPyConnection, name: str, or_replace: bool, if_not_exists: bool) -> bool:
+        with connection.cursor() as cursor:
+            databases = cursor.execute(
+                "SELECT database_name, database_name = current_database() FROM duckdb_databases()"
+            )
+            is_main_by_name = {fold(taken): is_main for taken, is_main in databases.fetchall()}
+        if fold(name) not in is_main_by_name:
+            return True
+        if if_not_exists:
+            return False
+        if or_replace and not is_main_by_name[fold(name)]:
+            return True
+        advice = "choose another name" if is_main_by_name[fold(name)] else "use ATTACH OR REPLACE, or another name"
+        raise duckdb.BinderException(f"A database named {quote_text(name)} already exists: {advice}")
 
     def close_detached(self, connection: DuckDBPyConnection) -> None:
         """Close the sources that DuckDB has let go of, by DETACH, ATTACH OR REPLACE or ROLLBACK."""
+        # A transaction goes on seeing the catalogs that it began with. This is called again when it ends.
+        if not self._catalogs or any(scope.transaction for scope in list(self.scopes)):
+            return
         with self._lock, connection.cursor() as cursor:
             paths = cursor.execute("SELECT path FROM duckdb_databases() WHERE path IS NOT NULL").fetchall()
             attached = {os.path.basename(path) for (path,) in paths}

@@ -14,7 +14,17 @@ from duckfed.reading.convert import convert_column, sql_type_name
 from duckfed.reading.job import Job, Read
 from duckfed.reading.scope import Scope
 from duckfed.reading.snapshot import Snapshot
-from duckfed.scanner import Batch, Batches, DriverError, MisfitValueError, RejectedError, Select, Session, Splitter
+from duckfed.scanner import (
+    Batch,
+    Batches,
+    DriverError,
+    MisfitValueError,
+    RejectedError,
+    Select,
+    Session,
+    Splitter,
+    StaleSnapshotError,
+)
 from duckfed.source import Source
 from duckfed.tables import MARKER, LocalColumn, LocalTable
 from duckfed.translate.dialect import quote_text
@@ -72,7 +82,8 @@ class TableRead:
         except (DriverError, MisfitValueError) as error:
             raise self._explain(error, scope) from None
         # The size decides how a table is read, so one that has outgrown its estimate is described again.
-        if self._query.rows > 100_000 + 4 * (self._table.remote.rows or self._query.rows):
+        estimate = self._table.remote.rows
+        if estimate is not None and self._query.rows > 100_000 + 4 * estimate:
             self._source.forget(self._table.remote.name)
 
     def _next_part(self, snapshot: Snapshot, session: Session[Any]) -> tuple[Read[pa.RecordBatch], bool]:
@@ -120,6 +131,9 @@ class TableRead:
                 f"Column {error.column} of {self._label} holds {error.value}, which needs more digits than the "
                 "sampled rows did. The column is wider now: run the query again"
             )
+        if isinstance(error, StaleSnapshotError):
+            self._source.forget(self._table.remote.name)
+            return TableChangedError(f"Could not read {self._label}: {error}")
         if isinstance(error, RejectedError | MisfitValueError):
             with contextlib.suppress(SourceError):
                 if self._source.has_changed(self._table, scope):

@@ -5,18 +5,18 @@ from __future__ import annotations
 import contextlib
 import re
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import TypeVar
 
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from duckfed import engine
+from duckfed import ctrl_c, engine
 from duckfed.errors import ReadOnlyError, TableChangedError
 from duckfed.federation import Federation
-from duckfed.names import fold
 from duckfed.reading.scope import Scope
-from duckfed.sql.tokens import Reader, split_script
+from duckfed.sql.tokens import split_script
+from duckfed.transaction import Transaction
 
 T = TypeVar("T")
 
@@ -24,6 +24,7 @@ T = TypeVar("T")
 _MAX_RUNS = 8
 _RECURSIVE = re.compile(r"\brecursive\b", re.IGNORECASE)
 _WRITE_TO_A_VIEW = re.compile(r"is not an? table|Can only (delete from|update|merge into) base table")
+_BEFORE_A_TARGET = ("INTO", "FROM", "UPDATE", "TRUNCATE", "TABLE", "COPY")
 
 _runners: weakref.WeakKeyDictionary[DuckDBPyConnection, Runner] = weakref.WeakKeyDictionary()
 
@@ -34,13 +35,17 @@ class Runner:
     def __init__(self, federation: Federation) -> None:
         self._federation = weakref.ref(federation)
         self.scope = Scope()
+        self.transaction = Transaction(self.scope)
+        #: Macros that were defined in a transaction go if it is rolled back.
+        self._may_lose_macros = False
+        federation.scopes.add(self.scope)
 
     @staticmethod
     def of(connection: DuckDBPyConnection, federation: Federation) -> Runner:
         engine.intercept_relations(_run_relation)
         if connection not in _runners:
             runner = _runners[connection] = Runner(federation)
-            weakref.finalize(connection, runner.scope.end_transaction).atexit = False
+            weakref.finalize(connection, runner.transaction.ended).atexit = False
         return _runners[connection]
 
     @property
@@ -50,16 +55,28 @@ class Runner:
             raise duckdb.ConnectionException("Connection Error: Connection already closed!")
         return federation
 
+    def take_over(self, connection: DuckDBPyConnection) -> None:
+        self.transaction.find_out(connection)
+        self._may_lose_macros = self.transaction.is_open
+
     def run(self, connection: DuckDBPyConnection, sql: str, call: Callable[[], T], *, may_repeat: bool = True) -> T:
-        runs_left = _MAX_RUNS if may_repeat and not self.scope.transaction else 1
+        if self.transaction.is_open:
+            self.transaction.find_out(connection)
+        return self.bind(connection, sql, call, runs=_MAX_RUNS if may_repeat and not self.transaction.is_open else 1)
+
+    def bind(self, connection: DuckDBPyConnection, sql: str, call: Callable[[], T], *, runs: int = 1) -> T:
+        """Like `run`, for a call that only makes a relation, and so must leave an open result alone."""
+        if self._may_lose_macros and not self.transaction.is_open:
+            self._may_lose_macros = False
+            self.federation.define_macros(connection)
         while True:
-            runs_left -= 1
+            runs -= 1
             try:
-                with self.restoring_errors(), self.scope.running(may_rescan=bool(_RECURSIVE.search(sql))):
-                    return call()
+                with self.scope.running(may_rescan=bool(_RECURSIVE.search(sql))):
+                    return self.guard(connection, call)
             except TableChangedError:
                 # A lone statement that failed has changed nothing and returned nothing.
-                if not runs_left or len(connection.extract_statements(sql)) > 1:
+                if not runs or len(connection.extract_statements(sql)) > 1:
                     raise
             except (duckdb.CatalogException, duckdb.BinderException) as error:
                 source = self._written_source(connection, sql) if _WRITE_TO_A_VIEW.search(str(error)) else None
@@ -67,12 +84,15 @@ class Runner:
                     raise ReadOnlyError(f"Cannot write to {source}: sources are read-only") from None
                 raise
 
-    @contextlib.contextmanager
-    def restoring_errors(self) -> Iterator[None]:
-        """DuckDB turns a scanner's exception into the text of another, with a traceback in it."""
+    def guard(self, connection: DuckDBPyConnection, call: Callable[[], T]) -> T:
+        """Make a call in which DuckDB may wait for scans."""
+        return ctrl_c.watching(lambda: self.with_own_errors(call), self.scope, connection.interrupt)
+
+    def with_own_errors(self, call: Callable[[], T]) -> T:
         try:
-            yield
+            return call()
         except (duckdb.Error, OSError) as error:
+            # DuckDB turns a scanner's exception into the text of another, with a traceback in it.
             cause, self.scope.error = self.scope.error, None
             if cause is not None and (isinstance(cause, KeyboardInterrupt) or str(cause)[:40] in str(error)):
                 raise cause.with_traceback(None) from None
@@ -80,17 +100,15 @@ class Runner:
 
     def _written_source(self, connection: DuckDBPyConnection, sql: str) -> str | None:
         """The source that a write names, or else the one in USE."""
-        sources = {fold(name): name for name in self.federation.source_names}
+        names = []
         for _, tokens in split_script(sql):
-            reader = Reader(tokens)
-            while reader.rest:
-                if not any(map(reader.skip, ("INTO", "DELETE FROM", "UPDATE", "TRUNCATE TABLE", "TRUNCATE", "COPY"))):
-                    del reader.rest[0]
-                elif (name := reader.name()) and reader.skip(".") and fold(name) in sources:
-                    return sources[fold(name)]
+            for at, token in enumerate(tokens[:-2]):
+                if token.word in _BEFORE_A_TARGET and tokens[at + 2].text == ".":
+                    is_read = token.word == "FROM" and tokens[at - 1].word != "DELETE"
+                    names += [] if is_read else [tokens[at + 1].unquoted]
         with contextlib.suppress(duckdb.Error):
-            return sources.get(fold(connection.execute("SELECT current_database()").fetchall()[0][0]))
-        return None
+            names = names or [connection.execute("SELECT current_database()").fetchall()[0][0]]
+        return next((catalog.source.name for name in names if (catalog := self.federation.catalog_named(name))), None)
 
 
 def _run_relation(connection: DuckDBPyConnection, sql: str, call: Callable[[], T]) -> T:

@@ -117,6 +117,13 @@ class LockTimeoutError(DriverError):
     """A read gave up waiting for a lock, before any row. duckfed tries again, on another session if it can."""
 
 
+class StaleSnapshotError(DriverError):
+    """The table was truncated or rebuilt after the snapshot was taken, so the snapshot no longer has its rows."""
+
+    def __str__(self) -> str:
+        return "it was truncated or rebuilt after the snapshot was taken. End any transaction, and run the query again"
+
+
 class MisfitValueError(Exception):
     """A value cannot be read as its column's type."""
 

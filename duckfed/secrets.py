@@ -42,6 +42,10 @@ class Secrets:
     def drop(self, name: str) -> bool:
         return self._secrets.pop(fold(name), None) is not None
 
+    def type_of(self, name: object) -> str | None:
+        secret = self._secrets.get(fold(str(name)))
+        return secret.type_name if name and secret else None
+
     def find(self, name: object, scanner: type[Scanner[Any]]) -> Mapping[str, str]:
         """The secret of this name, or with no name the unnamed one of the scanner's type, if any."""
         secret = self._secrets.get(fold(str(name or _default_name(scanner))))

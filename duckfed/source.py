@@ -8,13 +8,23 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from duckfed.errors import ConfigurationError, SourceError
+from duckfed.errors import ConfigurationError, SourceError, TableChangedError
 from duckfed.querylog import QueryLog
 from duckfed.reading.decimals import SAMPLE_ROWS, Digits, is_unsized
 from duckfed.reading.job import Job
 from duckfed.reading.pool import Pool
 from duckfed.reading.scope import Scope
-from duckfed.scanner import DriverError, Listing, MisfitValueError, Scanner, Select, Session, Table, TableName
+from duckfed.scanner import (
+    DriverError,
+    Listing,
+    MisfitValueError,
+    Scanner,
+    Select,
+    Session,
+    StaleSnapshotError,
+    Table,
+    TableName,
+)
 from duckfed.settings import SourceOptions
 from duckfed.tables import LocalTable, match_name, parse_overrides
 
@@ -137,5 +147,6 @@ class Source:
         try:
             (answer,) = job.run()
         except DriverError as error:
-            raise SourceError(f"Could not {purpose}: {error}") from None
+            kind = TableChangedError if isinstance(error, StaleSnapshotError) else SourceError
+            raise kind(f"Could not {purpose}: {error}") from None
         return answer

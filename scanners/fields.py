@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from duckfed.reading.arrays import Mask, binary_from_numpy, from_numpy
+
 Bytes = NDArray[np.uint8]
 Positions = NDArray[np.int64]
-Mask = NDArray[np.bool_]
 
 
 def numbers_at(data: Bytes, positions: Positions, dtype: str) -> NDArray[Any]:
@@ -31,8 +32,8 @@ class Fields(NamedTuple):
     def as_binary(self) -> pa.Array:
         # Seen as one array whose elements are by turns a value and the gap after it, the buffer needs only a `take`.
         count = len(self.starts)
-        offsets = np.zeros(2 * count + 1, np.int32)
+        offsets = np.empty(2 * count + 1, np.int32)
         offsets[:-1:2], offsets[1::2] = self.starts, self.ends
         offsets[-1] = self.ends[-1] if count else 0
-        pieces = pa.Array.from_buffers(pa.binary(), 2 * count, [None, pa.py_buffer(offsets), pa.py_buffer(self.data)])
-        return pieces.take(pa.array(np.arange(0, 2 * count, 2, dtype=np.int32), mask=self.nulls))
+        evens = from_numpy(pa.int32(), np.arange(0, 2 * count, 2, dtype=np.int32), self.nulls)
+        return binary_from_numpy(offsets, self.data).take(evens)

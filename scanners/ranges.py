@@ -11,7 +11,7 @@ from duckfed.scanner import Batches, Part, Select, Session
 
 #: Tables with fewer rows are read in one query.
 MIN_SPLIT_ROWS = 50_000
-_TARGET_BYTES = 10 << 20
+_TARGET_BYTES = 8 << 20
 
 
 class RangeSize:

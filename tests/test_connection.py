@@ -1,5 +1,7 @@
 """`duckfed.connect()` as a DuckDB connection, and our own statements."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import duckdb
 import pandas as pd
 import pytest
@@ -103,6 +105,66 @@ def test_or_replace_and_if_not_exists(con, shop, sqlite):
     assert con.execute('DETACH "My Shop"; SHOW DATABASES').fetchall() == [("memory",)]
 
 
+def test_many_threads_may_attach_the_same_name(con, shop):
+    def attach(_):
+        return con.cursor().execute(f"ATTACH IF NOT EXISTS '{shop}'; FROM shop.item").fetchall()
+
+    with ThreadPoolExecutor(4) as threads:
+        assert list(threads.map(attach, range(4))) == [ITEMS] * 4
+
+
+def test_a_transaction_keeps_a_source_that_another_cursor_replaces(con, shop):
+    assert con.execute(f"ATTACH '{shop}'; BEGIN; FROM shop.item").fetchall() == ITEMS
+    con.cursor().execute("ATTACH OR REPLACE ':memory:' AS shop")
+    assert con.sql("FROM shop.item").fetchall() == ITEMS
+
+
+def test_a_transaction_on_the_connection_underneath(sqlite):
+    sqlite.table("t", {"a": "BIGINT"}, [(1,)])
+    plain = duckdb.connect(config=OFFLINE).begin()
+    con = duckfed.connect(plain)
+    con.cursor().execute(f"ATTACH '{sqlite.remote.url}' AS src")
+    assert con.sql("FROM src.t").fetchall() == [(1,)]
+    sqlite.remote.run("UPDATE t SET a = 2")
+    assert con.sql("FROM src.t").fetchall() == [(1,)]
+    plain.rollback()
+    assert con.execute("FROM remote_scan('src', 't')").fetchall() == [(2,)]
+    assert con.begin().sql("FROM src.t").fetchall() == [(2,)]
+    sqlite.remote.run("UPDATE t SET a = 3")
+    plain.commit()
+    assert con.sql("FROM src.t").fetchall() == [(3,)]
+
+
+def test_a_failed_transaction_can_be_ended(con, shop):
+    for end in (con.commit, con.rollback):
+        with pytest.raises(duckdb.ConversionException):
+            con.execute(f"ATTACH IF NOT EXISTS '{shop}'; BEGIN; SELECT name::INT FROM shop.item")
+        assert end().sql("FROM shop.item").fetchall() == ITEMS
+
+
+def test_copying_a_whole_source(postgres, tmp_path):
+    postgres.table("t", {"a": "BIGINT"}, [(1,)])
+    postgres.remote.run("CREATE SCHEMA old; CREATE VIEW old.t AS SELECT 2 AS b")
+    con = postgres.con.execute(f"ATTACH '{tmp_path}/copy.duckdb'; COPY FROM DATABASE src TO copy; DETACH copy")
+    with duckdb.connect(tmp_path / "copy.duckdb") as copy:
+        assert copy.sql("FROM t, old.t AS u").fetchall() == [(1, 2)]
+    assert con.execute("COPY FROM DATABASE src TO memory (SCHEMA); FROM t").fetchall() == []
+    assert con.execute("COPY FROM DATABASE src TO memory (DATA); FROM t").fetchall() == [(1,)]
+    for export in ("EXPORT DATABASE src TO", "USE src; EXPORT DATABASE"):
+        with pytest.raises(duckdb.NotImplementedException, match="Run COPY FROM DATABASE src"):
+            con.execute(f"{export} '{tmp_path}/export'")
+
+
+def test_scripts_for_duckdbs_extensions_run(con, shop):
+    assert con.execute(f"INSTALL sqlite; LOAD 'sqlite'; ATTACH '{shop}'; FROM shop.item").fetchall() == ITEMS
+
+
+def test_our_statements_take_parameters(con, shop):
+    con.execute("CREATE SECRET s (TYPE sqlite, BUSY_TIMEOUT $wait)", {"wait": 5})
+    con.execute("ATTACH ? AS a (SECRET s, TIMEOUT ?)", [shop, 2.5]).execute("ATTACH $1 AS m", [":memory:"])
+    assert con.execute("CREATE TABLE m.t AS FROM a.item; FROM m.t").fetchall() == ITEMS
+
+
 def test_other_attaches_are_duckdbs(con, tmp_path):
     con.execute(f"ATTACH '{tmp_path}/new.db' AS made; CREATE TABLE made.t AS SELECT 1; DETACH made")
     assert con.execute(f"ATTACH '{tmp_path}/new.db' (READ_ONLY); FROM new.t").fetchall() == [(1,)]
@@ -137,7 +199,7 @@ def test_secrets(con, shop):
     con.execute("CREATE SECRET s (TYPE mysql, HOST 'a'); CREATE SECRET IF NOT EXISTS s (TYPE postgres)")
     for statement, message in {
         "CREATE SECRET S (TYPE mysql)": "already exists",
-        f"ATTACH '{shop}' (SECRET s)": "of type mysql, not sqlite",
+        f"ATTACH '{shop}' (TYPE sqlite, SECRET s)": "of type mysql, not sqlite",
         "CREATE SECRET t (TYPE postgres, PASWORD 'x')": "Did you mean password",
         "CREATE PERSISTENT SECRET t (TYPE postgres, PASSWORD 'x')": r"stores no secrets.*getenv.*init=",
         "CREATE SECRET t IN local_file (TYPE mysql)": "stores no secrets",

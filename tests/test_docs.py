@@ -9,9 +9,9 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from duckfed_scanners.mysql.settings import PARAMETERS
 
 from duckfed.settings import COMMON_OPTIONS
-from duckfed_scanners.mysql.settings import PARAMETERS
 
 ROOT = Path(__file__).parent.parent
 
@@ -40,7 +40,9 @@ def test_the_readmes_example(postgres, mysql, tmp_path):
     mysql.table("customer", {"id": "BIGINT", "segment": "VARCHAR"}, [(1, "retail"), (2, "RETAIL")])
     (script,) = examples("README.md", "python")
     script = script.replace("postgresql://ana@db1/sales", postgres.remote.url)
-    assert re.search(r"Osaka\W+5\.00", python("-c", script.replace("mysql://ana@db2/crm", mysql.remote.url), folder=tmp_path))
+    assert re.search(
+        r"Osaka\W+5\.00", python("-c", script.replace("mysql://ana@db2/crm", mysql.remote.url), folder=tmp_path)
+    )
 
 
 @pytest.mark.usefixtures("stores")
@@ -51,7 +53,9 @@ def test_the_manuals_examples(con, tmp_path, monkeypatch):
 
 
 def test_every_option_is_documented():
-    assert [name for name in COMMON_OPTIONS if f"`{name.upper()}`" not in (ROOT / "docs/connections.md").read_text()] == []
+    assert [
+        name for name in COMMON_OPTIONS if f"`{name.upper()}`" not in (ROOT / "docs/connections.md").read_text()
+    ] == []
     assert [name for name in PARAMETERS if f"`{name}`" not in (ROOT / "docs/sources.md").read_text()] == []
 
 
@@ -63,7 +67,8 @@ def test_another_package_can_add_a_source(tmp_path):
     script = """
 import duckfed
 con = duckfed.connect().execute("ATTACH '10' AS s (TYPE squares)")
-print(con.sql("SELECT sum(square), (SELECT count(*) FROM s.squares) FROM s.squares WHERE n > 7 OR n IS NULL").fetchall())"""
+query = "SELECT sum(square), (SELECT count(*) FROM s.squares) FROM s.squares WHERE n > 7 OR n IS NULL"
+print(con.sql(query).fetchall())"""
     assert python("-c", script, folder=tmp_path) == "[(145, 10)]\n"
 
 
@@ -74,7 +79,9 @@ def test_the_demo_runs_from_a_wheel(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         wheel.extractall(site)
         packaged = {name for name in wheel.namelist() if name.endswith(".py")}
-    written = {str(path.relative_to(source)) for name in ("duckfed", "scanners") for path in (source / name).rglob("*.py")}
+    written = {
+        str(path.relative_to(source)) for name in ("duckfed", "scanners") for path in (source / name).rglob("*.py")
+    }
     assert packaged == {re.sub("^scanners", "duckfed_scanners", name) for name in written}
     output = python("-m", "duckfed", "demo", folder=site)
     assert re.search(r"Lisbon\W+197\W+53270\.47", output)

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from duckfed.errors import ConfigurationError
+from duckfed.reading.arrays import from_numpy, null_mask, to_numpy
 from duckfed.scanner import MisfitValueError
 
 Converter = Callable[[pa.Array], pa.Array]
@@ -18,6 +19,8 @@ Converter = Callable[[pa.Array], pa.Array]
 TIME_WITH_ZONE = pa.opaque(pa.binary(8), "time_tz", "DuckDB")
 #: A double tells apart all decimals of this many digits.
 DOUBLE_DIGITS = 15
+#: Two units in the last place: the error of scaling a double, and of whoever made it.
+_DOUBLE_NOISE = 4.5e-16
 
 _PARSED_BY_DUCKDB = [(pa.uuid(), "UUID"), (pa.json_(), "JSON"), (pa.time64("us"), "TIME"), (TIME_WITH_ZONE, "TIMETZ")]
 _FAILURES = (ValueError, duckdb.ConversionException, duckdb.InvalidInputException, duckdb.OutOfRangeException)
@@ -53,7 +56,7 @@ def convert(values: pa.Array, target: pa.DataType) -> pa.Array:
     # Parsing rejects whatever is not text, and ASCII is UTF-8: neither needs Arrow's slower check of each value.
     if pa.types.is_binary(values.type) and (not pa.types.is_string(target) or _is_ascii(values)):
         values = values.view(pa.string())
-    if pa.types.is_decimal(target):
+    if pa.types.is_decimal(target) and (pa.types.is_string(values.type) or _is_short_double(values, target)):
         return _to_decimal(values, target)
     if pa.types.is_timestamp(target) and pa.types.is_string(values.type):
         return values.cast(pa.timestamp("us")).view(target)
@@ -69,23 +72,31 @@ def _is_ascii(values: pa.Array) -> bool:
     return bool(np.frombuffer(values.buffers()[2] or b"", np.uint8).max(initial=0) < 0x80)
 
 
+def _is_short_double(values: pa.Array, target: pa.DataType) -> bool:
+    if pa.types.is_floating(values.type) and target.precision > DOUBLE_DIGITS:
+        raise ValueError("a double does not have so many digits")
+    return bool(pa.types.is_float64(values.type))
+
+
 def _to_decimal(values: pa.Array, target: pa.DataType) -> pa.Array:
     if pa.types.is_string(values.type):
-        longest = np.diff(np.frombuffer(values.buffers()[1], np.int32, len(values) + 1, 4 * values.offset)).max()
+        offsets = to_numpy(values, "i4", extra=1)
+        longest = (offsets[1:] - offsets[:-1]).max()
         if target.precision > DOUBLE_DIGITS or longest > DOUBLE_DIGITS:
             return _parse_decimal(values, target, longest)
-    # Several times faster than Arrow's decimal parser, and as exact at this length.
-    doubles = values.cast(pa.float64())
-    scaled = (doubles.fill_null(0) if doubles.null_count else doubles).to_numpy() * 10.0**target.scale
+        # Several times faster than Arrow's decimal parser, and as exact at this length.
+        values = values.cast(pa.float64())
+    nulls, doubles = null_mask(values), to_numpy(values, "f8")
+    with np.errstate(over="ignore"):
+        scaled = (doubles if nulls is None else np.where(nulls, 0, doubles)) * 10.0**target.scale
     whole = np.rint(scaled)
-    if not max(whole.max(), -whole.min()) < 10.0**target.precision:
+    size = np.abs(whole)
+    if not size.max() < 10.0**target.precision:
         raise ValueError("too many digits")
-    # Two units in the last place: the error of the multiplication, and of whoever made the double.
-    if (np.abs(np.subtract(scaled, whole, out=scaled), out=scaled) > np.abs(whole) * 4.5e-16).any():
+    size *= _DOUBLE_NOISE
+    if (np.abs(np.subtract(scaled, whole, out=scaled), out=scaled) > size).any():
         raise ValueError("too many decimal places")
-    return pa.Array.from_buffers(
-        target, len(values), [validity(doubles), pa.py_buffer(whole.astype(np.int64))], doubles.null_count
-    )
+    return from_numpy(target, whole.astype(np.int64), nulls)
 
 
 def _parse_decimal(text: pa.Array, target: pa.DataType, longest: int) -> pa.Array:
@@ -109,10 +120,6 @@ def digits_needed(numbers: pa.Array) -> tuple[int, int]:
     before = pc.max(pc.add(pc.binary_length(whole), shift)).as_py()
     after = pc.max(pc.subtract(pc.binary_length(fraction), shift)).as_py()
     return max(before or 0, 0), max(after or 0, 0)
-
-
-def validity(values: pa.Array) -> pa.Buffer | None:
-    return values.is_valid().buffers()[1] if values.null_count else None
 
 
 @functools.cache

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import os
 import threading
 import time
 import weakref
@@ -19,7 +20,8 @@ from duckfed.scanner import DriverError, LockTimeoutError, Session
 T = TypeVar("T")
 Read = Callable[[Session[Any]], Generator[T, None, None]]
 
-MAX_WORKERS = 4
+#: One more than the cores, so that they stay busy during a round trip.
+MAX_WORKERS = min((os.cpu_count() or 1) + 1, 4)
 #: A short query ends sooner by itself than a cancel request, which needs a new connection, can reach it.
 _GRACE_SECONDS = 0.1
 _SEVER_SECONDS = 3.0
@@ -146,7 +148,7 @@ class Job(Generic[T]):
 
     def _wait_for_room(self, is_helper: bool) -> bool:
         with self._changed:
-            self._changed.wait_for(lambda: self._is_ending() or len(self._backlogs) <= self._width + 1)
+            self._changed.wait_for(lambda: self._is_ending() or len(self._backlogs) <= self._width)
             return not self._is_ending() and not (is_helper and self._workers > self._width)
 
     def _read_part(self, is_helper: bool) -> bool:

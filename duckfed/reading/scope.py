@@ -34,6 +34,8 @@ class Scope:
         self.error: BaseException | None = None
         #: Whether the running statement may open one scan many times.
         self.may_rescan = False
+        #: Whether it has any remote scan.
+        self.has_scans = False
         self._interrupted = False
         self._jobs: weakref.WeakSet[Job[Any]] = weakref.WeakSet()
         self._lock = threading.RLock()
@@ -44,7 +46,7 @@ class Scope:
 
     @contextlib.contextmanager
     def running(self, *, may_rescan: bool) -> Iterator[None]:
-        self.error, self._interrupted, self.may_rescan = None, False, may_rescan
+        self.error, self._interrupted, self.has_scans, self.may_rescan = None, False, False, may_rescan
         outer = _this_thread.scope
         _this_thread.scope, _this_thread.statement = self, None
         try:
@@ -55,11 +57,6 @@ class Scope:
     def snapshot(self, pool: Pool) -> Snapshot:
         """For a single query outside any scan, such as one on the catalog."""
         return self.transaction.of(pool) if self.transaction else Snapshot(pool, solitary=True)
-
-    def end_transaction(self) -> None:
-        transaction, self.transaction = self.transaction, None
-        if transaction:
-            transaction.close()
 
     def adopt(self, job: Job[Any]) -> None:
         with self._lock:
@@ -80,6 +77,7 @@ class Statement:
 
     def __init__(self) -> None:
         self.scope = Scope.current()
+        self.scope.has_scans = True
         self.may_rescan = self.scope.may_rescan
         self._transaction = self.scope.transaction
         self._snapshots = Snapshots()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import threading
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -12,6 +13,9 @@ from duckfed.reading.pool import POLL_SECONDS, Pool
 from duckfed.scanner import DriverError, Session
 
 log = logging.getLogger("duckfed")
+
+#: Longer than a session waits for a lock, so that a read which keeps timing out counts as waiting throughout.
+_BLOCKED_SECONDS = 2.0
 
 
 class Snapshot:
@@ -32,12 +36,13 @@ class Snapshot:
         self._token: object = None
         self._can_grow = True
         self._waiting = 0
+        self._blocked_until = 0.0
         self._closed = False
 
     @property
     def is_contended(self) -> bool:
         """Whether some read is waiting for a session that another one holds."""
-        return bool(self._waiting or self.pool.waiting)
+        return bool(self._waiting or self.pool.waiting or time.monotonic() < self._blocked_until)
 
     @property
     def has_spare(self) -> bool:
@@ -103,6 +108,8 @@ class Snapshot:
 
     def release(self, session: Session[Any], *, was_blocked: bool = False) -> None:
         with self._changed:
+            if was_blocked:
+                self._blocked_until = time.monotonic() + _BLOCKED_SECONDS
             keep = self._begun and not self._closed and session.is_usable()
             if keep:
                 # A session that timed out on a lock is lent last, since another one may hold that lock already.

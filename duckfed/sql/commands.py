@@ -1,104 +1,92 @@
-"""Running a script one statement at a time, where it holds statements that concern sources."""
+"""The statements that mean something else, or more, when they name a source."""
 
 from __future__ import annotations
 
-import contextlib
+import functools
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import TypeVar
+from collections.abc import Mapping, Sequence
 
 import duckdb
 
 from duckfed import plugins
 from duckfed.errors import ConfigurationError
-from duckfed.federation import Federation
-from duckfed.reading.scope import Scope
-from duckfed.reading.snapshot import Snapshots
+from duckfed.runner import Runner
 from duckfed.sql import statements
-from duckfed.sql.tokens import Token, split_script
+from duckfed.sql.tokens import Reader, Token
+from duckfed.translate.dialect import quote_name
 
-T = TypeVar("T")
-
-_BEGINS = ("BEGIN", "START")
-_ENDS = ("COMMIT", "END", "ROLLBACK", "ABORT")
-_KEYWORDS = (*_BEGINS, *_ENDS, "ATTACH", "DETACH")
-# A cheap first look, since most queries hold none of these. A keyword must start the text or follow `;` or a comment.
-_MAY_CONCERN_US = re.compile(rf"\bsecret\b|(?:^|;|\*/|--.*[\r\n])\s*(?:{'|'.join(_KEYWORDS)})\b", re.IGNORECASE)
 #: Does nothing and returns no rows, so that our statements leave the same result behind as DuckDB's.
-_NO_OPERATION = "DETACH DATABASE IF EXISTS __duckfed_nothing"
+_DONE = "DETACH DATABASE IF EXISTS __duckfed_nothing"
+_KEY_VALUE_STRING = re.compile(r"(^|[\s;])(dbname|host|server|password|passwd|pwd)\s*=", re.IGNORECASE)
+
+
+def may_hold_a_password(tokens: Sequence[Token]) -> bool:
+    words = [token.word for token in tokens[:5]]
+    return words[0] == "ATTACH" or (words[0] in ("CREATE", "DROP") and "SECRET" in words)
+
+
+def is_command(tokens: Sequence[Token]) -> bool:
+    starts = ("DETACH", "INSTALL", "FORCE INSTALL", "LOAD", "EXPORT DATABASE", "COPY FROM DATABASE")
+    return may_hold_a_password(tokens) or any(map(Reader(tokens[:3]).skip, starts))
 
 
 class Commands:
-    def __init__(self, connection: duckdb.DuckDBPyConnection, federation: Federation, scope: Scope) -> None:
+    def __init__(self, connection: duckdb.DuckDBPyConnection, runner: Runner) -> None:
         self._connection = connection
-        self._federation = federation
-        self._scope = scope
+        self._runner = runner
+        self._federation = runner.federation
 
-    def run(self, script: str, run_earlier: Callable[[str], object], run_last: Callable[[str], T]) -> T:
-        """Run our own statements here, and DuckDB's through the callbacks."""
-        pieces = list(split_script(script)) if _MAY_CONCERN_US.search(script) else []
-        if not any(_concerns_us(tokens) for _, tokens in pieces):
-            return run_last(script)
-        # Like DuckDB, run nothing if any statement is malformed.
-        for text, tokens in pieces:
-            if not _may_hold_a_password(tokens):
-                self._connection.extract_statements(text)
-        for text, tokens in pieces[:-1]:
-            self._run_one(text, tokens, run_earlier)
-        return self._run_one(*pieces[-1], run_last)
-
-    def _run_one(self, text: str, tokens: Sequence[Token], run: Callable[[str], T]) -> T:
-        keyword = tokens[0].word
-        try:
-            with _hiding_sql() if _may_hold_a_password(tokens) else contextlib.nullcontext():
-                result = run(_NO_OPERATION if self._run_own(tokens) else text)
-            if keyword in _BEGINS:
-                self._scope.transaction = Snapshots()
-            return result
-        except duckdb.ParserException:
-            keyword = ""
-            raise
-        finally:
-            # A COMMIT that fails ends the transaction too.
-            if keyword in _ENDS:
-                self._scope.end_transaction()
-            if keyword in _KEYWORDS and not self._scope.transaction and self._federation.source_names:
-                self._federation.close_detached(self._connection)
-
-    def _run_own(self, tokens: Sequence[Token]) -> bool:
+    def run(self, tokens: Sequence[Token]) -> str | None:
+        """If the statement is ours, run it and return what DuckDB should run in its place."""
+        reader = Reader(tokens)
         if tokens[0].word == "ATTACH":
-            return self._attach(statements.parse_attach(tokens))
-        if secret := statements.parse_create_secret(tokens):
-            return self._create_secret(secret)
-        name = statements.parse_drop_secret(tokens)
-        return name is not None and self._federation.secrets.drop(name)
+            is_ours = self._attach(statements.parse_attach(tokens))
+        elif secret := statements.parse_create_secret(tokens):
+            is_ours = self._create_secret(secret)
+        elif reader.skip("DROP SECRET") or reader.skip("DROP TEMPORARY SECRET"):
+            reader.skip("IF EXISTS")
+            name = reader.name()
+            is_ours = name is not None and not reader.rest and self._federation.secrets.drop(name)
+        elif any(map(reader.skip, ("INSTALL", "FORCE INSTALL", "LOAD"))):
+            # Scripts written for DuckDB's own extensions start with these.
+            is_ours = plugins.scanner_named(reader.name() or "") is not None
+        elif reader.skip("COPY FROM DATABASE"):
+            is_ours = self._copy_database(reader)
+        else:
+            is_ours = reader.skip("EXPORT DATABASE") and self._refuse_export(reader)
+        return _DONE if is_ours else None
 
     def _attach(self, statement: statements.Attach) -> bool:
         target = str(statements.evaluate("The connection string", statement.target, self._connection))
-        type_name = self._type_of(statement.options)
+        chosen = self._evaluate({key: value for key, value in statement.options.items() if key in ("type", "secret")})
+        type_name = chosen.get("type") or self._federation.secrets.type_of(chosen.get("secret"))
         scanner = plugins.scanner_for(target, type_name)
-        if scanner:
-            with self._scope.running(may_rescan=False):
-                self._federation.attach(
-                    self._connection,
-                    scanner,
-                    target,
-                    statement.name,
-                    self._evaluate(statement.options),
-                    or_replace=statement.or_replace,
-                    if_not_exists=statement.if_not_exists,
-                )
-        elif type_name and plugins.is_misspelled(str(type_name)):
-            raise ConfigurationError(f"Unknown TYPE {type_name}. Sources are of type {', '.join(plugins.type_names())}")
-        elif not type_name and re.search(r"(^|\s)(dbname|host|password|passwd)\s*=", target):
-            # DuckDB would make a file of that name, password and all.
-            raise ConfigurationError(
-                "A key=value connection string needs its kind of database, such as (TYPE postgres)"
+        if scanner is None:
+            types = ", ".join(plugins.type_names())
+            # DuckDB would look for an extension to download, or make a file of that name, password and all.
+            if type_name and (plugins.is_misspelled(str(type_name)) or plugins.scanner_of_scheme(target)):
+                raise ConfigurationError(f"Unknown TYPE {type_name}. Sources are of type {types}")
+            if not type_name and _KEY_VALUE_STRING.search(target):
+                raise ConfigurationError(f"A key=value connection string needs its kind of database: TYPE {types}")
+            scheme = re.match(r"\s*(\w+)\W*//", target)
+            if not type_name and scheme and plugins.is_misspelled(scheme[1]):
+                raise ConfigurationError(f"The URL does not start as scheme://, with a scheme out of {types}")
+            return False
+        with self._runner.scope.running(may_rescan=False):
+            self._federation.attach(
+                self._connection,
+                scanner,
+                target,
+                statement.name,
+                self._evaluate(statement.options),
+                or_replace=statement.or_replace,
+                if_not_exists=statement.if_not_exists,
             )
-        return scanner is not None
+        return True
 
     def _create_secret(self, statement: statements.CreateSecret) -> bool:
-        scanner = plugins.scanner_named(str(self._type_of(statement.options)))
+        type_name = statements.evaluate("TYPE", statement.options.get("type", ()), self._connection)
+        scanner = plugins.scanner_named(str(type_name))
         if scanner and statement.is_persistent:
             raise ConfigurationError(
                 "duckfed stores no secrets. Put a temporary CREATE SECRET, with getenv('NAME') for the password, "
@@ -114,27 +102,33 @@ class Commands:
             )
         return scanner is not None
 
-    def _type_of(self, options: Mapping[str, statements.Value]) -> object:
-        return statements.evaluate("TYPE", options["type"], self._connection) if "type" in options else None
+    def _copy_database(self, reader: Reader) -> bool:
+        """DuckDB would copy the views and none of the rows."""
+        catalog = self._federation.catalog_named(reader.name() or "")
+        if catalog is None:
+            return False
+        reader.skip("TO")
+        source, target = quote_name(catalog.source.name), quote_name(reader.name() or "")
+        is_schema_only, is_data_only = reader.skip("( SCHEMA )"), reader.skip("( DATA )")
+        script = []
+        for schema, table in (map(quote_name, name) for name in catalog.tables):
+            copy, rows = f"{target}.{schema}.{table}", f"FROM {source}.{schema}.{table}{' LIMIT 0' * is_schema_only}"
+            creation = [f"CREATE SCHEMA IF NOT EXISTS {target}.{schema}", f"CREATE TABLE {copy} AS {rows}"]
+            script += [f"INSERT INTO {copy} {rows}"] if is_data_only else creation
+        with self._runner.transaction.ensured(self._connection):
+            for sql in script:
+                self._runner.run(self._connection, sql, functools.partial(self._connection.execute, sql))
+        return True
+
+    def _refuse_export(self, reader: Reader) -> bool:
+        is_named = len(reader.rest) > 1 and reader.rest[1].word == "TO"
+        name = reader.name() if is_named else self._connection.execute("SELECT current_database()").fetchall()[0][0]
+        if self._federation.catalog_named(name or ""):
+            raise duckdb.NotImplementedException(
+                f"EXPORT DATABASE would write none of the rows of {name}. "
+                f"Run COPY FROM DATABASE {name} TO a DuckDB database, and export that"
+            )
+        return False
 
     def _evaluate(self, options: Mapping[str, statements.Value]) -> dict[str, object]:
         return {name: statements.evaluate(name.upper(), value, self._connection) for name, value in options.items()}
-
-
-def _may_hold_a_password(tokens: Sequence[Token]) -> bool:
-    words = [token.word for token in tokens[:5]]
-    return words[0] == "ATTACH" or (words[0] in ("CREATE", "DROP") and "SECRET" in words)
-
-
-def _concerns_us(tokens: Sequence[Token]) -> bool:
-    return tokens[0].word in _KEYWORDS or _may_hold_a_password(tokens)
-
-
-@contextlib.contextmanager
-def _hiding_sql() -> Iterator[None]:
-    """DuckDB's messages quote the statement."""
-    try:
-        yield
-    except duckdb.Error as error:
-        error.args = (re.sub(r"(?s)\s+LINE \d+:.*| at or near \"'.*", "", str(error)),)
-        raise

@@ -1,4 +1,4 @@
-"""Parsing ATTACH, CREATE SECRET and DROP SECRET. No message here may quote the statement, which can hold a password."""
+"""Parsing ATTACH and CREATE SECRET. No message here may quote the statement, which can hold a password."""
 
 from __future__ import annotations
 
@@ -48,7 +48,9 @@ def parse_attach(tokens: Sequence[Token]) -> Attach:
         target.append(reader.rest.pop(0))
     if not target or (len(target) > 1 and target[0].is_string and target[1].is_name):
         raise _syntax_error(usage)
-    name = reader.name() if reader.skip("AS") else None
+    name = None
+    if reader.skip("AS") and not (name := reader.name()):
+        raise _syntax_error(usage)
     return Attach(target, name, _parse_options(reader.rest, usage), or_replace, if_not_exists)
 
 
@@ -66,15 +68,6 @@ def parse_create_secret(tokens: Sequence[Token]) -> CreateSecret | None:
         is_persistent |= (reader.name() or "").lower() != "memory"
     options = _parse_options(reader.rest, "CREATE [OR REPLACE] SECRET name (TYPE type, PARAMETER value, ...)")
     return CreateSecret(name, options, or_replace, if_not_exists, is_persistent)
-
-
-def parse_drop_secret(tokens: Sequence[Token]) -> str | None:
-    """The name of the temporary secret that this statement drops."""
-    reader = Reader(tokens)
-    if not (reader.skip("DROP SECRET") or reader.skip("DROP TEMPORARY SECRET")):
-        return None
-    reader.skip("IF EXISTS")
-    return reader.name()
 
 
 def _parse_options(tokens: Sequence[Token], usage: str) -> dict[str, Value]:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import duckdb
+
+from duckfed.translate.dialect import quote_text
 
 
 class Token(NamedTuple):
@@ -48,6 +50,23 @@ def split_script(script: str) -> Iterator[tuple[str, list[Token]]]:
             tokens = []
     if tokens:
         yield encoded[tokens[0].start :].decode(), tokens
+
+
+def with_parameters(tokens: Sequence[Token], parameters: object) -> list[Token]:
+    """The tokens with each `?`, `$1` or `$name` replaced by its value, as a string."""
+    if not isinstance(parameters, Mapping | Sequence) or not parameters:
+        return list(tokens)
+    pairs = parameters.items() if isinstance(parameters, Mapping) else enumerate(parameters, 1)
+    values = {str(key).lower(): value for key, value in pairs}
+    result, rest, positions = [], iter(tokens), itertools.count(1)
+    for token in rest:
+        if token.text in ("?", "$"):
+            key = next(rest, token).text.lower() if token.text == "$" else str(next(positions))
+            if values.get(key) is None:
+                raise duckdb.InvalidInputException(f"Parameter ${key} has no value")
+            token = Token(quote_text(str(values[key])), token.start)
+        result.append(token)
+    return result
 
 
 def split_list(tokens: Sequence[Token]) -> Iterator[list[Token]]:

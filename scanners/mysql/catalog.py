@@ -39,8 +39,8 @@ def describe(wire: Wire, name: TableName | None) -> list[MySQLTable]:
 
     columns = fetch(
         "column_name AS name, ordinal_position AS position, data_type AS base, column_type AS spelled, "
-        "numeric_precision AS digits, numeric_scale AS scale, character_set_name AS charset, "
-        "collation_name AS collated, column_key AS keyed",
+        "numeric_precision AS digits, coalesce(numeric_scale, datetime_precision) AS scale, "
+        "character_set_name AS charset, collation_name AS collated, column_key AS keyed",
         "columns",
         "AND FIND_IN_SET('select', privileges)",
     )
@@ -75,4 +75,5 @@ def _column(row: dict[str, Any], is_json: bool) -> MySQLColumn:
         base=base,
         charset=row["charset"],
         collation=row["collated"],
+        places=row["scale"],
     )

@@ -35,6 +35,8 @@ class MySQLColumn(Column):
     base: str
     charset: str | None
     collation: str | None
+    #: The digits after the point, of a number or of seconds, if it declares them.
+    places: int | None
 
 
 @dataclass(frozen=True, kw_only=True)

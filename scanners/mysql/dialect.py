@@ -3,16 +3,25 @@
 from __future__ import annotations
 
 import datetime
+import re
 from decimal import Decimal
 from typing import Any
 
-from duckfed.translate.dialect import Dialect, compare, quote_name, quote_text
+from duckfed.translate.dialect import Dialect, RefusedError, compare, quote_name, quote_text
 from duckfed.translate.expressions import Comparison
 
 from .columns import BINARY_TYPES, DATE_TYPES, GEOMETRY_TYPES, INTEGER_BITS, MySQLColumn
 
 # Converting to these and back gives the same text. Some East Asian character sets have two codes for one character.
 _ROUND_TRIP_CHARSETS = ("utf8mb3", "utf8", "latin1", "ucs2", "utf16", "utf16le", "utf32")
+# Not "?", which is what an undefined code reads as, nor the punctuation that Shift JIS has two codes for.
+_IN_EVERY_CHARSET = re.compile(r"[\w @.,:/+#-]*", re.ASCII)
+
+
+def _places(value: object) -> int:
+    if isinstance(value, datetime.datetime | datetime.time):
+        return len(f"{value.microsecond:06}".rstrip("0"))
+    return len(f"{value:f}".partition(".")[2].rstrip("0")) if isinstance(value, Decimal) else 0
 
 
 def text_literal(text: str) -> str:
@@ -44,11 +53,14 @@ class MySQLDialect(Dialect[MySQLColumn]):
         return f"IF({name} = 0, NULL, {name})" if column.base in DATE_TYPES else name
 
     def operand(self, column: MySQLColumn, comparison: Comparison) -> str:
+        # An index look-up would round such a constant to the column's places, and match the rows that it then equals.
+        if any(_places(value) > (column.places or 0) for value in comparison.values):
+            raise RefusedError(f"the constant has more places than {column.remote_type} keeps")
         if column.base in DATE_TYPES:
             # The zero date reads as NULL. It is below every other, so only these tests could pass it.
             could_pass_zero = comparison.operator in ("<", "<=", "<>", "NOT IN")
             return self.null_operand(column) if could_pass_zero else self.name(column.name)
-        if column.base in ("bit", "year"):
+        if column.base in ("bit", "year") or column.remote_type.startswith(("float(", "double(")):
             return self.value(column)
         if column.base in (*INTEGER_BITS, *BINARY_TYPES, "decimal", "float", "double", "time"):
             return self.name(column.name)
@@ -64,9 +76,11 @@ class MySQLDialect(Dialect[MySQLColumn]):
             return compare(self.name(column.name), comparison.operator, literals)
         if not (column.collation and comparison.is_equality):
             return None
-        # Every character set holds ASCII, but for 7-bit Swedish.
-        is_ascii = column.charset != "swe7" and all(value.isascii() for value in comparison.values)
-        if column.charset != "utf8mb4" and not is_ascii:
+        if column.base in ("enum", "set") and "" in comparison.values:
+            # An invalid value reads as empty, but is not in the index as that.
+            return None
+        is_portable = column.charset != "swe7" and all(map(_IN_EVERY_CHARSET.fullmatch, comparison.values))
+        if column.charset != "utf8mb4" and not is_portable:
             if column.charset not in _ROUND_TRIP_CHARSETS:
                 return None
             # Unconverted, a constant with a character that the column's set lacks is an error.

@@ -23,7 +23,7 @@ from .wire import Wire
 _NUMERIC_KEYS = (*INTEGER_BITS, "decimal")
 _QUOTED_KEYS = (*DATE_TYPES, "uuid")
 _STRING_KEYS = ("char", "varchar", "binary", "varbinary")
-_ZERO_DATES = pa.array([b"0000-00-00", *(b"0000-00-00 00:00:00.000000"[:end] for end in (19, *range(21, 27)))])
+_ZERO_DATE = r"^0000-00-00( 00:00:00(\.0+)?)?$"
 
 
 class MySQLSession(Session[MySQLColumn]):
@@ -38,7 +38,7 @@ class MySQLSession(Session[MySQLColumn]):
         tables = catalog.describe(self._wire, name)
         if not tables:
             # A view that cannot run shows no columns; running it gives the reason.
-            self._wire.query(f"SELECT 1 FROM {self._dialect.table(name)} LIMIT 0")
+            self._wire.query(f"SELECT 1 FROM {self._dialect.table(name)} LIMIT 1")
         return next(iter(tables), None)
 
     def describe_all(self) -> Sequence[MySQLTable]:
@@ -108,5 +108,5 @@ def _decode(column: MySQLColumn, fields: Fields) -> pa.Array:
     text = fields.as_binary()
     # Only a year below 1000 starts with a zero, so most batches need no closer look.
     if column.base in DATE_TYPES and not column.as_text and (fields.data[fields.starts] == ord("0")).any():
-        return pc.if_else(pc.is_in(text, _ZERO_DATES), None, text)
+        return pc.if_else(pc.match_substring_regex(text, _ZERO_DATE), pa.nulls(len(text), text.type), text)
     return text

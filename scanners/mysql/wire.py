@@ -13,7 +13,7 @@ import numpy as np
 import pymysql
 from pymysql.constants import COMMAND
 
-from duckfed.scanner import DriverError, LockTimeoutError, RejectedError, wire_log
+from duckfed.scanner import DriverError, LockTimeoutError, RejectedError, StaleSnapshotError, wire_log
 
 from .. import sockets
 from ..fields import Bytes, Positions
@@ -27,7 +27,7 @@ _SESSION = (
     "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
 )
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
-_LOCK_WAIT_TIMEOUT = 1205
+_LOCK_WAIT_TIMEOUT, _TABLE_DEFINITION_CHANGED = 1205, 1412
 _FIRST_BATCH_BYTES = 64 << 10
 _BATCH_BYTES = 4 << 20
 _BATCH_SECONDS = 0.1
@@ -113,6 +113,8 @@ class Wire:
         except (pymysql.Error, OSError) as error:
             if isinstance(error, OSError) or not self._connection.open:
                 raise DriverError(f"the connection was lost: {error.args[-1]}") from None
+            if error.args[0] == _TABLE_DEFINITION_CHANGED:
+                raise StaleSnapshotError from None
             is_our_timeout = error.args[0] == _LOCK_WAIT_TIMEOUT and self._in_snapshot
             raise (LockTimeoutError if is_our_timeout else RejectedError)(error.args[-1]) from None
 

@@ -8,9 +8,10 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from duckfed.reading.arrays import Mask, from_numpy
 from duckfed.scanner import MisfitValueError
 
-from ..fields import Bytes, Fields, Mask, Positions, numbers_at
+from ..fields import Bytes, Fields, Positions, numbers_at
 from .columns import Binary, PostgresColumn
 
 _DAYS_TO_2000 = 10_957
@@ -61,16 +62,13 @@ def _from_text(column: PostgresColumn, fields: Fields) -> pa.Array:
 
 
 def from_binary(column: PostgresColumn, binary: Binary, values: NDArray[Any], nulls: Mask | None) -> pa.Array:
-    if column.base == "bool":
-        return pa.array(values != 0, mask=nulls)
     if column.base == "interval":
         values = _intervals(column, values.view(_POSTGRES_INTERVAL))
     else:
         values = values.astype(values.dtype.newbyteorder("="))
     if column.base in ("date", "timestamp", "timestamptz"):
         values = _since_1970(column, values)
-    valid = None if nulls is None else pa.py_buffer(np.packbits(~nulls, bitorder="little"))
-    return pa.Array.from_buffers(binary.type, len(values), [valid, pa.py_buffer(values.view(np.uint8))])
+    return from_numpy(binary.type, values, nulls)
 
 
 def _since_1970(column: PostgresColumn, values: NDArray[Any]) -> NDArray[Any]:
@@ -123,8 +121,8 @@ def _decode_arrays(column: PostgresColumn, fields: Fields) -> pa.Array:
     values = _decode_scalars(column, _fields_at(data, positions))
     for depth in reversed(range(column.dimensions)):
         offsets = np.concatenate(([0], np.cumsum(lengths[depth]))).astype(np.int32)
-        nulls = pa.array(fields.nulls) if depth == 0 and fields.nulls is not None else None
-        values = pa.ListArray.from_arrays(offsets, values, mask=nulls)
+        nulls = from_numpy(pa.bool_(), fields.nulls) if depth == 0 and fields.nulls is not None else None
+        values = pa.ListArray.from_arrays(from_numpy(pa.int32(), offsets), values, mask=nulls)
     return values
 
 

@@ -13,6 +13,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pyarrow as pa
 
+from duckfed.reading.arrays import binary_from_numpy
 from duckfed.translate.dialect import Dialect
 
 from ..fields import Bytes, Fields
@@ -108,5 +109,4 @@ def _unpack_column(column: PostgresColumn, data: Bytes, rows: int, *, may_have_n
 def _same_length_texts(data: Bytes, rows: int, width: int) -> pa.Array:
     """Flags and codes need no search for their ends."""
     values = np.ascontiguousarray(np.ndarray((rows, width), np.uint8, data, strides=(width + 1, 1)))
-    offsets = np.arange(rows + 1, dtype=np.int32) * width
-    return pa.Array.from_buffers(pa.binary(), rows, [None, pa.py_buffer(offsets), pa.py_buffer(values)])
+    return binary_from_numpy(np.arange(rows + 1, dtype=np.int32) * np.int32(width), values)

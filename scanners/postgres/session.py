@@ -36,12 +36,16 @@ class PostgresSession(Session[PostgresColumn]):
         return catalog.list_tables(self._wire)
 
     def describe(self, name: TableName) -> PostgresTable | None:
-        return next(iter(catalog.describe(self._wire, name)), None)
+        tables = catalog.describe(self._wire, name)
+        if not tables:
+            self._wire.check_not_rebuilt(self._dialect.table(name))
+        return next(iter(tables), None)
 
     def describe_all(self) -> Sequence[PostgresTable]:
         return catalog.describe(self._wire, None)
 
     def read(self, select: Select[PostgresColumn]) -> Batches:
+        self._wire.check_not_rebuilt(self._dialect.table(select.table.name))
         if not select.columns:
             ((row,),) = self._wire.query(self._dialect.select(select))
             yield Batch([], row[0], 8)
@@ -62,8 +66,9 @@ class PostgresSession(Session[PostgresColumn]):
         return f"byteasend({value})" if column.base == "bytea" and not column.as_text else f"{value}::text"
 
     def read_packed(self, select: Select[PostgresColumn]) -> Batch | None:
+        self._wire.check_not_rebuilt(self._dialect.table(select.table.name))
         sql = self._dialect.select(select, list(packed.outputs(select.columns, self._dialect)))
-        values = self._wire.large_values(sql, setup="SET LOCAL max_parallel_workers_per_gather = 0")
+        values = self._wire.large_values(sql)
         unpacked = packed.unpack(select.columns, iter(values))
         return Batch(*unpacked, sum(map(len, values))) if unpacked else None
 

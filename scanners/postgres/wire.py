@@ -16,7 +16,7 @@ import numpy as np
 import psycopg
 from psycopg import pq
 
-from duckfed.scanner import DriverError, LockTimeoutError, RejectedError, wire_log
+from duckfed.scanner import DriverError, LockTimeoutError, RejectedError, StaleSnapshotError, wire_log
 
 from .. import sockets
 from ..fields import Bytes, Positions
@@ -26,6 +26,13 @@ _SETTINGS = (
     "SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres; SET LOCAL extra_float_digits = 3; "
     "SET LOCAL jit = off"
 )
+_REBUILT = "duckfed: rebuilt"
+# TRUNCATE, a rewriting ALTER, or DROP and CREATE leave a table empty to older snapshots. This locks all that a table
+# or view is made of, and fails if pg_class, seen in the snapshot, has other files for any of it than it has now.
+_CHECK_NOT_REBUILT = f"""SELECT FROM {{}} LIMIT 0;
+    SELECT ('{_REBUILT} ' || l.relation)::int FROM pg_locks l LEFT JOIN pg_class c ON c.oid = l.relation
+    WHERE l.pid = pg_backend_pid() AND l.relation >= 16384 AND pg_get_indexdef(l.relation) IS NULL
+      AND coalesce(c.relkind, 'r') IN ('r', 'm') AND pg_relation_filenode(l.relation) <> coalesce(c.relfilenode, 0)"""
 _FIRST_BATCH_BYTES = 64 << 10
 _BATCH_BYTES = 4 << 20
 _BATCH_SECONDS = 0.1
@@ -43,6 +50,7 @@ class CopiedRows(NamedTuple):
 class Wire:
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self._in_snapshot = False
+        self._checked_tables: set[str] = set()
         try:
             self._connection = psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
         except psycopg.Error as error:
@@ -56,10 +64,18 @@ class Wire:
         with self._request():
             return self._results(self._guarded(sql))
 
-    def large_values(self, query: str, setup: str) -> list[Bytes]:
+    def check_not_rebuilt(self, table: str) -> None:
+        """Call before reading. The table then stays locked, and so unchanged, until the snapshot ends."""
+        if self._in_snapshot and table not in self._checked_tables:
+            self.query(_CHECK_NOT_REBUILT.format(table))
+            self._checked_tables.add(table)
+
+    def large_values(self, query: str) -> list[Bytes]:
         """The binary form of each value in the only row of `query`, with NULL as empty."""
         with self._request():
-            self._send(self._guarded(f"{setup}; {_COPY.format(query)}"))
+            # These run side by side already, and starting parallel workers for each would only slow them.
+            workers = "SET LOCAL max_parallel_workers_per_gather TO"
+            self._send(self._guarded(f"{workers} 0; {_COPY.format(query)}; {workers} DEFAULT"))
             self._skip_results()
             messages = []
             while (polled := self._pg.get_copy_data(1))[0] >= 0:
@@ -103,6 +119,7 @@ class Wire:
             with self._request():
                 results = self._results(begin)
         self._in_snapshot = True
+        self._checked_tables.clear()
         return str(results[0][0][0]) if results else None
 
     def end(self) -> None:
@@ -133,7 +150,7 @@ class Wire:
         if self._in_snapshot:
             # A failed or cancelled statement must not take the snapshot with it.
             return f"SAVEPOINT duckfed; {sql}; RELEASE duckfed"
-        return f"BEGIN READ ONLY; {_SETTINGS}; {sql}; COMMIT"
+        return f"BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; {_SETTINGS}; {sql}; COMMIT"
 
     @contextlib.contextmanager
     def _request(self) -> Iterator[None]:
@@ -143,6 +160,8 @@ class Wire:
             message = error.diag.message_primary or " ".join(str(error).split())
             if self._pg.status != pq.ConnStatus.OK or not error.sqlstate:
                 raise DriverError(f"the connection was lost: {message}") from None
+            if _REBUILT in message:
+                raise StaleSnapshotError from None
             is_our_timeout = error.sqlstate == "55P03" and self._in_snapshot
             raise (LockTimeoutError if is_our_timeout else RejectedError)(message) from None
         finally:

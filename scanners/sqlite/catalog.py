@@ -10,7 +10,7 @@ from duckfed.names import fold
 from duckfed.scanner import Listing, TableName
 from duckfed.translate.dialect import Dialect, quote_text
 
-from .columns import SQLiteColumn, SQLiteTable, Stored, arrow_type, has_text_affinity
+from .columns import SQLiteColumn, SQLiteTable, Stored, affinity, arrow_type
 from .wire import Wire
 
 _SAMPLE_ROWS = 1000
@@ -68,7 +68,7 @@ def describe(wire: Wire, dialect: Dialect[SQLiteColumn], name: TableName) -> SQL
                 remote_type=spelled or "no declared type",
                 # The indexes behind a view are unknown.
                 indexed=bool(is_indexed) or not is_stored,
-                holds_no_numbers=is_stored and has_text_affinity(spelled),
+                affinity=affinity(spelled) if is_stored else None,
                 is_stored=is_stored,
                 has_misfits=sample.kinds not in fitting,
                 has_known_collation=not _OWN_COLLATION.search(definitions),

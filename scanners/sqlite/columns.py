@@ -29,8 +29,8 @@ class Stored(enum.IntFlag):
 
 @dataclass(frozen=True, kw_only=True)
 class SQLiteColumn(Column):
-    #: Whether SQLite turns every number that is put in it into text.
-    holds_no_numbers: bool
+    #: "text" or "real", if SQLite turns every number that is put in it into that.
+    affinity: str | None
     #: Whether it is a table's own, so that SQLite turns numerals that are put in a numeric column into numbers.
     is_stored: bool
     #: Whether the sample held values that do not fit. A filter could then hide them all, and with them the error.
@@ -44,6 +44,14 @@ class SQLiteColumn(Column):
         """A decimal this short travels as a double, and a longer one as text."""
         is_short_decimal = pa.types.is_decimal(self.type) and self.type.precision <= DOUBLE_DIGITS
         return not self.as_text and bool(is_short_decimal or pa.types.is_floating(self.type))
+
+    @property
+    def is_long_decimal(self) -> bool:
+        return not self.as_text and pa.types.is_decimal(self.type) and not self.is_read_as_double
+
+    @property
+    def is_dated(self) -> bool:
+        return not self.as_text and bool(pa.types.is_date(self.type) or pa.types.is_timestamp(self.type))
 
     @property
     def is_read_as_integer(self) -> bool:
@@ -93,5 +101,8 @@ def arrow_type(declared: str, sample: Stored) -> tuple[pa.DataType, Stored]:
     return pa.binary() if Stored.BLOB in sample else pa.string(), Stored.ANY
 
 
-def has_text_affinity(declared: str) -> bool:
-    return "INT" not in declared.upper() and bool(re.search("CHAR|CLOB|TEXT", declared.upper()))
+def affinity(declared: str) -> str | None:
+    for pattern, kind in (("INT", None), ("CHAR|CLOB|TEXT", "text"), ("BLOB", None), ("REAL|FLOA|DOUB", "real")):
+        if re.search(pattern, declared.upper()):
+            return kind
+    return None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import re
-from decimal import Decimal
+from decimal import Context, Decimal
 from typing import Any
 
 import pyarrow as pa
@@ -17,6 +17,8 @@ from duckfed.translate.expressions import Comparison
 from .columns import SQLiteColumn
 
 _EXACT_POWERS_OF_TEN = 22
+#: The caller's own context may round.
+_EXACT = Context(prec=80)
 _MAX_HINTED_VALUES = 100
 _ALL_ZEROS = "0000-00-00 00:00:00.000000"
 
@@ -39,10 +41,18 @@ class SQLiteDialect(Dialect[SQLiteColumn]):
         name = self.name(column.name)
         if column.is_read_as_blob:
             return f"CAST({name} AS BLOB)"
-        is_time = pa.types.is_temporal(column.type) and not column.as_text
+        if column.is_read_as_double:
+            # An integer that a double would round becomes text, which does not fit.
+            may_round = pa.types.is_floating(column.type) and column.affinity != "real"
+            return f"iif({name} <> CAST({name} AS REAL), '', {name})" if may_round else name
+        if column.is_dated:
+            # An index hint would miss a blob that holds a date, so there that does not fit.
+            return f"min({name}, '~')" if _is_hinted(column) else name
+        if column.is_long_decimal and not column.is_stored:
+            # The exponent tells a numeral that is text from the text of a double.
+            return f"iif(typeof({name}) = 'text', {name} || 'e0', CAST({name} AS TEXT))"
         # ADBC would round a number on its way into a column of text.
-        is_safe = column.is_read_as_integer or column.is_read_as_double or column.holds_no_numbers or is_time
-        return name if is_safe else f"CAST({name} AS TEXT)"
+        return name if column.is_read_as_integer or column.affinity == "text" else f"CAST({name} AS TEXT)"
 
     def null_operand(self, column: SQLiteColumn) -> str:
         return self.name(column.name)
@@ -61,12 +71,14 @@ class SQLiteDialect(Dialect[SQLiteColumn]):
                 return f"round({name} * 1e{kind.scale})"
             return name if column.is_stored else f"({name} + 0)"
         if pa.types.is_date(kind):
-            return f"substr({name}, 1, 10)"
+            return f"substr(CAST({name} AS TEXT), 1, 10)"
         if pa.types.is_timestamp(kind) and kind.tz is None:
             # The one spelling, out of all those that read as a timestamp.
             text = f"replace(replace(replace({name}, 'T', ' '), 'Z', ''), '+00:00', '')"
             return f"substr({text} || substr('{_ALL_ZEROS}', length({text}) + 1), 1, {len(_ALL_ZEROS)})"
-        if column.is_read_as_integer or column.is_read_as_double or column.is_read_as_blob:
+        if column.is_read_as_integer or column.is_read_as_double:
+            return name
+        if column.is_read_as_blob:
             return self.value(column)
         return super().operand(column, comparison)
 
@@ -75,7 +87,7 @@ class SQLiteDialect(Dialect[SQLiteColumn]):
             case bool() | int():
                 return str(int(value))
             case Decimal() if column.is_read_as_double:
-                return str(int(value.scaleb(column.type.scale)))
+                return str(int(_EXACT.scaleb(value, column.type.scale)))
             case Decimal() | float():
                 return _number(Decimal(str(value)))
             case bytes():
@@ -91,7 +103,7 @@ class SQLiteDialect(Dialect[SQLiteColumn]):
         return super().literal(column, value)
 
     def index_hint(self, column: SQLiteColumn, comparison: Comparison) -> str | None:
-        if not column.indexed or comparison.operator in ("<>", "NOT IN") or not column.has_known_collation:
+        if not _is_hinted(column) or comparison.operator in ("<>", "NOT IN"):
             return None
         name, values = self.name(column.name), comparison.values
         if isinstance(values[0], str | bytes):
@@ -100,8 +112,8 @@ class SQLiteDialect(Dialect[SQLiteColumn]):
             # Every spelling of a day starts with its date, and goes on with a character below "~".
             bounds = [(f"'{value.isoformat()[:10]}'", f"'{value.isoformat()[:10]}~'") for value in sorted(values)]
         elif isinstance(values[0], Decimal) and column.is_read_as_double:
-            half = Decimal(5).scaleb(-column.type.scale - 1)
-            bounds = [(f"{value - half:f}", f"{value + half:f}") for value in sorted(values)]
+            half = Decimal(f"5e-{column.type.scale + 1}")
+            bounds = [(f"{_EXACT.subtract(value, half):f}", f"{_EXACT.add(value, half):f}") for value in sorted(values)]
         else:
             return None
         if not comparison.is_equality:
@@ -114,7 +126,7 @@ class SQLiteDialect(Dialect[SQLiteColumn]):
         name = self.name(column.name)
         literals = [self.literal(column, value) for value in comparison.values]
         if not comparison.is_equality:
-            if not column.holds_no_numbers:
+            if column.affinity != "text":
                 return None
             # Blobs sort above all text.
             test = f"{name} COLLATE BINARY {comparison.operator} {literals[0]}"
@@ -124,13 +136,17 @@ class SQLiteDialect(Dialect[SQLiteColumn]):
             *literals,
             *(f"CAST({each} AS {'TEXT' if column.is_read_as_blob else 'BLOB'})" for each in literals),
         ]
-        for value in () if column.holds_no_numbers else comparison.values:
+        for value in () if column.affinity == "text" else comparison.values:
             text = value if isinstance(value, str) else value.decode("latin-1")
             if re.fullmatch(r"-?[0-9]{1,19}", text):
                 candidates.append(text)
             elif re.fullmatch(r"-?(Inf|[0-9]+\.[0-9e+-]+)", text):
                 return None
         return compare(name, "IN", candidates)
+
+
+def _is_hinted(column: SQLiteColumn) -> bool:
+    return column.indexed and column.has_known_collation
 
 
 def _number(value: Decimal) -> str:

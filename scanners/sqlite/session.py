@@ -25,7 +25,7 @@ from duckfed.translate.dialect import Dialect
 from ..ranges import MIN_SPLIT_ROWS, KeyRanges, narrowed
 from . import catalog
 from .columns import SQLiteColumn, SQLiteTable
-from .times import parse_dated
+from .texts import parse_dated, shortest_numerals
 from .wire import Wire
 
 _BATCH_BYTES = 16 << 20
@@ -79,7 +79,9 @@ class SQLiteSession(Session[SQLiteColumn]):
     def _find_misfit(self, select: Select[SQLiteColumn], column: SQLiteColumn) -> MisfitValueError:
         name = self._dialect.name(column.name)
         fitting = "'null', 'integer', 'real'" if column.is_read_as_double else "'null', 'integer'"
-        sql = self._dialect.select(narrowed(select, f"typeof({name}) NOT IN ({fitting})"), [f"hex(quote({name}))"])
+        sql = self._dialect.select(
+            narrowed(select, f"typeof({self._dialect.value(column)}) NOT IN ({fitting})"), [f"hex(quote({name}))"]
+        )
         found = self._wire.query(f"SELECT * FROM ({sql}) LIMIT 1")
         shown = bytes.fromhex(found[0][0])[:60].decode(errors="replace") if found else "a value of another type"
         return MisfitValueError(column.name, shown)
@@ -105,18 +107,23 @@ class SQLiteSession(Session[SQLiteColumn]):
         return str(rows[0][0]) if rows else None
 
     def begin(self) -> object:
+        """The token names the state of the file, or is None if that changed while the transaction opened."""
+        state = self._wire.wal_state()
         self._wire.query("BEGIN")
         self._in_snapshot = True
         try:
-            return self._wire.query("SELECT * FROM pragma_journal_mode, pragma_schema_version")[0]
+            ((journal_mode, _),) = self._wire.query("SELECT * FROM pragma_journal_mode, pragma_schema_version")
         except RejectedError:
             self.end()
             raise
+        if journal_mode != "wal":
+            # Our lock keeps the file as it is.
+            return journal_mode
+        return state if state == self._wire.wal_state() else None
 
     def join(self, token: object, *, exactly: bool) -> bool:
-        # The first reader's lock keeps writers out, except with a write-ahead log. There, an unchanged schema version
-        # shows at least that no VACUUM has renumbered the rows.
-        if exactly and cast(tuple[str, int], token)[0] == "wal":
+        # INSERT OR REPLACE moves a row to another rowid, so nothing but the same state will do.
+        if token is None:
             return False
         # A writer that is waiting for the first reader keeps new ones out, so waiting for it would be in vain.
         self._wire.query("PRAGMA busy_timeout = 0")
@@ -158,5 +165,6 @@ def _decode(column: SQLiteColumn, values: pa.Array) -> pa.Array:
         return values
     # SQLite does not check that text is UTF-8.
     text = values.view(pa.binary())
-    is_dated = pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)
-    return parse_dated(column, text) if is_dated and not column.as_text else text
+    if column.is_long_decimal:
+        return shortest_numerals(text)
+    return parse_dated(column, text) if column.is_dated else text

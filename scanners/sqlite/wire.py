@@ -78,11 +78,24 @@ class Wire:
                         self._is_idle.set()
                     raise
         except _BROKEN_PIPE:
-            self.sever()
-            raise DriverError(f"the process that reads it ended, with status {self._process.wait()}") from None
+            raise self._lost() from None
         self._is_idle.set()
         if reply is not None:
             raise RejectedError(_DRIVER_NOISE.sub("", reply))
+
+    def wal_state(self) -> str | None:
+        """The header of the write-ahead log's index, which changes with every commit; None if there is none."""
+        # Reading something makes SQLite open the index.
+        self.query("PRAGMA schema_version")
+        try:
+            self._send(json.dumps(f"{self._path.resolve()}-shm"))
+            return cast(str | None, self._receive())
+        except _BROKEN_PIPE:
+            raise self._lost() from None
+
+    def _lost(self) -> DriverError:
+        self.sever()
+        return DriverError(f"the process that reads it ended, with status {self._process.wait()}")
 
     def _send(self, line: str) -> None:
         self._requests.write(line.encode() + b"\n")

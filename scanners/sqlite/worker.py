@@ -6,15 +6,18 @@ be killed, which is the only way to stop an ADBC query.
 
 A request is a line of JSON: the SQL and the rows in a batch. Each batch of the reply is a line of JSON, its rows and
 the Arrow format and buffer sizes of each column, then those buffers; it is answered with `more` or `stop`. The last
-line is null, or the error.
+line is null, or the error. A request that is only a path asks for the header of that write-ahead log index.
 """
 
+import functools
 import json
 import sys
 from typing import IO, Any
 
 #: Buffers are padded to this, so that they are aligned where they land.
 ALIGNMENT = 8
+#: Both copies of it; see sqlite.org/walformat.html.
+_WAL_INDEX_HEADER_BYTES = 96
 
 
 def serve(uri: str, requests: IO[bytes], replies: IO[bytes]) -> None:
@@ -23,8 +26,11 @@ def serve(uri: str, requests: IO[bytes], replies: IO[bytes]) -> None:
     import nanoarrow
 
     connection = None
-    while request := requests.readline():
-        sql, batch_rows = json.loads(request)
+    for request in map(json.loads, iter(requests.readline, b"")):
+        if isinstance(request, str):
+            _reply(_wal_index_header(request), replies)
+            continue
+        sql, batch_rows = request
         failure = None
         try:
             connection = connection or adbc.AdbcConnection(adbc_driver_sqlite.connect(uri))
@@ -38,8 +44,27 @@ def serve(uri: str, requests: IO[bytes], replies: IO[bytes]) -> None:
                             break
         except (adbc.Error, RuntimeError) as error:
             failure = str(error)
-        replies.write(json.dumps(failure).encode() + b"\n")
-        replies.flush()
+        _reply(failure, replies)
+
+
+def _reply(value: str | None, replies: IO[bytes]) -> None:
+    replies.write(json.dumps(value).encode() + b"\n")
+    replies.flush()
+
+
+@functools.cache
+def _never_closed(path: str) -> IO[bytes]:
+    """Closing it would drop SQLite's locks on it."""
+    return open(path, "rb", buffering=0)
+
+
+def _wal_index_header(path: str) -> str | None:
+    try:
+        index = _never_closed(path)
+        index.seek(0)
+        return index.read(_WAL_INDEX_HEADER_BYTES).hex() or None
+    except OSError:
+        return None
 
 
 def _send_batch(batch: Any, replies: IO[bytes]) -> None:

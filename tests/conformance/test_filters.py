@@ -143,6 +143,6 @@ def test_logging_shows_what_was_sent_and_what_was_kept(sqlite, caplog):
         level: [each.message for each in caplog.records if each.levelname == level] for level in ("INFO", "DEBUG")
     }
     assert [line.partition(" bytes")[0].rpartition(",")[0] for line in by_level["INFO"]] == [
-        "src: SELECT `k`, `at` FROM `t` WHERE `k` = 1 -- done, 1 rows"
+        "src: SELECT `k`, CAST(`at` AS TEXT) FROM `t` WHERE `k` = 1 -- done, 1 rows"
     ]
     assert any("DuckDB applies" in line and "TIME values are not known" in line for line in by_level["DEBUG"])

@@ -1,6 +1,8 @@
 """Snapshots, cancelling, time-outs and the life of connections."""
 
 import gc
+import os
+import signal
 import threading
 import time
 
@@ -9,7 +11,7 @@ import pytest
 
 import duckfed
 from duckfed.reading import pool
-from tests.lab import OFFLINE, eventually
+from tests.lab import OFFLINE, eventually, sent_by
 
 
 @pytest.fixture
@@ -56,6 +58,17 @@ def test_a_transaction_fails_rather_than_change_snapshot(pair):
     with pytest.raises(duckfed.SourceError, match=r"src\.a"):
         con.sql("FROM src.a").fetchall()
     assert con.rollback().sql("FROM src.a").fetchall() == [(1,)]
+
+
+@pytest.mark.parametrize("rebuild", [["TRUNCATE b"], ["DROP TABLE b", "CREATE TABLE b (n bigint)"]])
+@pytest.mark.parametrize("lab", ["postgres", "mysql"], indirect=True)
+def test_a_table_rebuilt_after_the_snapshot_is_an_error_and_not_empty(pair, rebuild):
+    con = pair.con.begin()
+    con.sql("FROM src.a").fetchall()
+    pair.remote.run(*rebuild, "INSERT INTO b VALUES (2)")
+    with pytest.raises(duckfed.TableChangedError, match=r"src\.b: it was truncated or rebuilt"):
+        con.sql("FROM src.b").fetchall()
+    assert con.rollback().sql("FROM src.b").fetchall() == [(2,)]
 
 
 def test_no_transaction_outlives_its_statement(pair):
@@ -122,6 +135,18 @@ def test_interrupt_stops_the_remote_query(slow, lazily):
     with pytest.raises(duckdb.InterruptException):
         (con.sql if lazily else con.execute)("FROM src.slow").fetchall()
     eventually(lambda: not slow.remote.running_queries())
+    slow.check("FROM src.a")
+
+
+def test_ctrl_c_stops_the_remote_query(slow):
+    con = slow.con
+    # DuckDB runs a scan on the main thread or on another, as it happens.
+    for run in (con.execute, con.sql) * 2:
+        threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
+        with pytest.raises(KeyboardInterrupt):
+            run("SELECT count(n) FROM src.slow").fetchall()
+        eventually(lambda: not slow.remote.running_queries())
+    assert {each.status for each in sent_by(con)} <= {"stopped"}
     slow.check("FROM src.a")
 
 

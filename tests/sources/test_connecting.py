@@ -53,7 +53,7 @@ MYSQL_URL = "mysql://{user}:{url_pw}@localhost:{port}/{db}"
         f"CREATE SECRET (TYPE postgres, {SECRET}); ATTACH '' AS src (TYPE postgres)",
         f"CREATE TEMPORARY SECRET s (TYPE postgres, {SECRET.replace('{db}', 'other')}); "
         "ATTACH 'dbname={db}' AS src (TYPE postgres, SECRET s)",
-        f"CREATE SECRET s (TYPE postgres, URI '{POSTGRES_URL}'); ATTACH '' AS src (TYPE postgres, SECRET 's')",
+        f"CREATE SECRET s (TYPE postgres, URI '{POSTGRES_URL}'); ATTACH '' AS src (SECRET 's')",
         f"ATTACH '{POSTGRES_URL}?sslmode=verify-full&sslrootcert={{ca}}' AS src",
     ],
 )
@@ -135,6 +135,13 @@ def test_failures_name_the_cause_and_keep_the_password(lab, con, caplog):
         f"'{good} AS s": "unterminated|not of the form|no value",
         f"'host=127.0.0.1 password=my {secret}' AS s (TYPE {lab.kind})": "neither a URL nor key=value",
         f"'host=127.0.0.1 password={secret}' AS s": "needs its kind of database",
+        f"'Server=127.0.0.1;Password={secret}' AS s": "needs its kind of database",
+        f"'{good.replace(':', 'l:', 1)}' AS s": "does not start as scheme://",
+        f"'{good.replace(':', '', 1)}' AS s": "does not start as scheme://",
+        f"'{good}' AS s (TYPE pg)": "Unknown TYPE pg",
+        f"'{good}' AS": "not of the form ATTACH",
+        f"':memory:' AS m; SET threads = 2 ATTACH '{good}' AS s": "syntax error",
+        f"':memory:' AS m; CREATE SECRETS (TYPE mysql, PASSWORD '{secret}')": "syntax error",
         f"{quote_text(f'host=127.0.0.1 password={secret}')} AS s (TYPE postgress)": "Unknown TYPE",
     }
     for rest, message in failures.items():

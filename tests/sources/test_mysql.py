@@ -36,6 +36,45 @@ def test_types(mysql, remote_type, kind, values):
             mysql.check_filter("t", f"v {operator} {constant(value, kind)}")
 
 
+@pytest.mark.parametrize("index", ["KEY", "UNIQUE"])
+@pytest.mark.parametrize(
+    ("remote_type", "kind", "value", "near_misses"),
+    [
+        ("datetime", "TIMESTAMP", "2020-01-01 00:00:05", ["2020-01-01 00:00:05.4", "2020-01-01 00:00:04.9"]),
+        ("time(1)", "TIME", "00:00:05.1", ["00:00:05.14"]),
+        ("double(10,2)", "DOUBLE", 0.1, [0.101]),
+        ("float(7,2)", "FLOAT", 0.5, [0.501]),
+        ("decimal(50,2)", "DECIMAL(38,5)", "1.5", ["1.501"]),
+        ("mediumint", "INTEGER", 8388607, [8388608, 2**24 + 8388607]),
+        ("binary(2)", "BLOB", b"a\0", [b"a", b"a\0\0"]),
+        ("varbinary(2)", "BLOB", b"ab", [b"abc", b"ab "]),
+        ("varchar(2)", "VARCHAR", "ab", ["abc", "ab "]),
+    ],
+)
+def test_an_index_does_not_fit_the_constant_to_the_column(mysql, index, remote_type, kind, value, near_misses):
+    mysql.table("t", {"v": kind}, [(value,)], remote_types={"v": remote_type}, extra=f", {index} (v)")
+    mysql.check_filter("t", f"v = {constant(value, kind)}")
+    for miss in near_misses:
+        for operator in ("=", "<>", "<", ">=", ">"):
+            mysql.check(f"FROM src.t WHERE v {operator} {constant(miss, kind)}")
+
+
+@pytest.mark.parametrize(
+    ("remote_type", "stored", "text"),
+    [
+        ("varchar(2) CHARSET sjis", "(x'5c'), (x'815f')", "\\"),
+        ("varchar(2) CHARSET cp1250", "(x'81'), ('?')", "?"),
+        ("enum('a', '')", "(''), ('no label')", ""),
+    ],
+)
+def test_different_codes_that_read_as_the_same_text(mysql, remote_type, stored, text):
+    mysql.remote.run(
+        "SET sql_mode = ''", f"CREATE TABLE t (s {remote_type}, KEY (s))", f"INSERT INTO t VALUES {stored}"
+    )
+    mysql.expect("t", {"s": "VARCHAR"}, mysql.remote.run("SELECT s FROM t"))
+    mysql.check_filter("t", f"s = '{text}'")
+
+
 def test_mariadbs_own_types_and_geometry(mysql):
     uuid = "ff000000-0000-1000-8000-0000000000aa"
     kinds = {"u": "UUID", "ip": "VARCHAR"} if mysql.remote.is_mariadb else {"u": "VARCHAR", "ip": "VARCHAR"}

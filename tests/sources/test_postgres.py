@@ -4,6 +4,7 @@ import threading
 import pytest
 
 import duckfed
+from duckfed.reading import backlog
 from tests import servers
 from tests.lab import Lab, eventually, sent_by
 from tests.remotes import READER, READER_PASSWORD, PostgresRemote
@@ -248,3 +249,41 @@ def test_the_servers_error_is_shown(postgres):
         postgres.con.execute("SELECT sum(x) FROM src.v")
     postgres.check("FROM src.t")
     assert len(postgres.remote.sessions()) == 1
+
+
+def test_a_stream_gives_way_to_a_read_that_a_queued_writer_blocks(postgres, monkeypatch):
+    monkeypatch.setattr(backlog, "MEMORY_BYTES", 1)
+    make_numbers(postgres.remote)
+    postgres.remote.run("CREATE VIEW v AS SELECT n, repeat('x', 200) AS pad FROM t")
+    with postgres.remote.connect() as other:
+        writer = threading.Thread(target=other.execute, args=["ALTER TABLE t ADD later int"])
+
+        def queue_writer(pad):
+            writer.start()
+            eventually(lambda: postgres.remote.run("SELECT 1 FROM pg_locks WHERE NOT granted"))
+            return pad
+
+        con = postgres.con.execute("SET threads = 1")
+        con.create_function("queue_writer", queue_writer, ["VARCHAR"], "VARCHAR", side_effects=True)
+        query = (
+            "SELECT count(n) FROM src.v WHERE pad IN (SELECT queue_writer(pad) FROM (SELECT pad FROM src.v LIMIT 1))"
+        )
+        assert con.sql(query).fetchall() == [(200_000,)]
+        writer.join()
+
+
+@pytest.mark.parametrize("table", ["b", "over_b"])
+@pytest.mark.parametrize(
+    "rebuild",
+    ["TRUNCATE b; INSERT INTO b VALUES (1)", "ALTER TABLE b ADD z float DEFAULT random()"],
+)
+def test_a_table_that_is_being_reloaded_is_never_seen_empty(postgres, table, rebuild):
+    for name in "ab":
+        postgres.table(name, {"id": "BIGINT"}, [(1,)])
+    postgres.remote.run("CREATE VIEW over_b AS SELECT * FROM b")
+    join = postgres.con.sql(f"SELECT count(*) FROM src.a JOIN src.{table} USING (id)")
+    with postgres.remote.connect() as writer:
+        writer.execute(f"BEGIN; {rebuild}")
+        (commit := threading.Timer(0.3, writer.execute, ["COMMIT"])).start()
+        assert join.fetchall() == [(1,)]
+        commit.join()

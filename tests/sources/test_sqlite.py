@@ -1,12 +1,15 @@
+import logging
 import os
 import subprocess
 import sys
-from decimal import Decimal
+from decimal import Decimal, localcontext
+from unittest import mock
 
 import duckdb
 import pytest
 
 import duckfed
+from duckfed.scanner import wire_log
 from tests.lab import OFFLINE
 
 ITEMS = [(1, "pen"), (2, "ink")]
@@ -34,6 +37,7 @@ def make(lab, declared, stored, kind, read):
             "TIMESTAMPTZ",
             ["2024-06-01 10:00:00Z"] * 2,
         ),
+        ("DECIMAL(18,2)", [12345678901234.56, 10**16 - 1], "DECIMAL(18,2)", ["12345678901234.56", 10**16 - 1]),
         ("UUID", ["FF000000000000000000000000000001"], "UUID", ["ff000000-0000-0000-0000-000000000001"]),
         ("", [1, None], "BIGINT", [1, None]),
         ("", [1, 2.5], "DOUBLE", [1, 2.5]),
@@ -87,6 +91,7 @@ def test_filters_hold_for_every_way_of_storing_a_value(sqlite, declared, stored,
         ("INTEGER", 1, "n/a", "'n/a'"),
         ("INTEGER", 1, 1.5, "1.5"),
         ("REAL", 1.5, "", "''"),
+        ("OWN_TYPE", 1.5, 2**53 + 1, "9007199254740993"),
         ("DECIMAL(6,2)", 1.5, 1.005, "1.005"),
         ("DECIMAL(6,2)", 1.5, 10000, "10000.0"),
         ("BOOLEAN", 1, 12, "12"),
@@ -107,6 +112,34 @@ def test_a_value_that_does_not_fit(sqlite, declared, good, bad, shown, good_rows
     assert sqlite.attach("COLUMN_TYPES {'t.v': 'BLOB'}").sql("SELECT count(v) FROM src.t").fetchall() == [
         (good_rows + 1,)
     ]
+
+
+def test_the_callers_decimal_context_does_not_round_a_constant(sqlite):
+    make(sqlite, "DECIMAL(10,2)", [12345.67, 12345.7], "DECIMAL(10,2)", ["12345.67", "12345.7"])
+    with localcontext(prec=4):
+        sqlite.check_filter("t", "v = 12345.67")
+
+
+def test_a_date_in_a_blob_is_matched_or_refused(sqlite):
+    sqlite.remote.run("CREATE TABLE t (plain DATE, indexed_day DATE)", "CREATE INDEX by_day ON t (indexed_day)")
+    sqlite.remote.insert("t", [("2020-01-01",) * 2] * 1000 + [(b"2021-01-01",) * 2])
+    assert sqlite.con.sql("SELECT count(*) FROM src.t WHERE plain = '2021-01-01'").fetchall() == [(1,)]
+    with pytest.raises(duckfed.MisfitError, match="indexed_day"):
+        sqlite.con.sql("FROM src.t").fetchall()
+
+
+def test_an_upsert_during_a_split_read_is_seen_once(sqlite):
+    sqlite.remote.run("CREATE TABLE t (k INT UNIQUE)", f"INSERT INTO t SELECT n FROM {sqlite.remote.numbers(100_000)}")
+
+    class UpsertAtFirstRange(logging.Handler):
+        def emit(self, record):
+            if "OFFSET 2047" in record.getMessage():
+                sqlite.remote.run("INSERT OR REPLACE INTO t SELECT k FROM t WHERE k <= 50000")
+
+    assert sqlite.con.sql("SELECT count(k) FROM src.t").fetchall() == [(100_000,)]
+    assert len(sqlite.remote.sessions()) > 1
+    with mock.patch.multiple(wire_log, handlers=[UpsertAtFirstRange()], isEnabledFor=lambda level: True):
+        assert sqlite.con.sql("SELECT count(k), count(DISTINCT k) FROM src.t").fetchall() == [(100_000, 100_000)]
 
 
 def test_a_filter_does_not_hide_values_that_do_not_fit(sqlite):

@@ -1,0 +1,67 @@
+"""Keeping a cursor's snapshots for exactly as long as DuckDB keeps its transaction."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+
+import duckdb
+
+from duckfed.reading.scope import Scope
+from duckfed.reading.snapshot import Snapshots
+
+
+class Transaction:
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._id: int | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self._scope.transaction is not None
+
+    def began(self) -> None:
+        self.ended()
+        self._scope.transaction = Snapshots()
+
+    def ended(self) -> None:
+        snapshots, self._scope.transaction, self._id = self._scope.transaction, None, None
+        if snapshots:
+            snapshots.close()
+
+    def find_out(self, connection: duckdb.DuckDBPyConnection) -> None:
+        """Ask DuckDB, since BEGIN and COMMIT may have run on the connection underneath."""
+        # A transaction that has failed answers nothing, and is still open.
+        with contextlib.suppress(duckdb.TransactionException):
+            current = _transaction_id(connection)
+            if current == self._id:
+                return
+            # Outside a transaction, each statement has one of its own.
+            if current != _transaction_id(connection):
+                self.ended()
+                return
+            if self._id is not None or not self.is_open:
+                self.began()
+            self._id = current
+
+    @contextlib.contextmanager
+    def ensured(self, connection: duckdb.DuckDBPyConnection) -> Iterator[None]:
+        """Run several statements as one."""
+        if self.is_open:
+            yield
+            return
+        connection.begin()
+        self.began()
+        try:
+            yield
+        except BaseException:
+            connection.rollback()
+            raise
+        else:
+            connection.commit()
+        finally:
+            self.ended()
+
+
+def _transaction_id(connection: duckdb.DuckDBPyConnection) -> int:
+    return int(connection.execute("SELECT txid_current()").fetchall()[0][0])
