@@ -87,7 +87,11 @@ class Bench:
             checksum = "SELECT count(*) FROM {}" if "LIMIT" in sql else CHECKSUM
             expected = self.duck.sql(checksum.format(f"({sql.replace('src.', '').replace('_view', '')})")).fetchall()
             assert engines[0].run(sql, checksum.format("result"))["check"] == str(expected), f"{kind}: {sql}"
-            assert all(engine.run(sql)["rows"] == expected[0][0] for engine in engines[1:])
+            first_runs = {engine: engine.run(sql) for engine in engines[1:]}
+            assert all(run["rows"] == expected[0][0] for run in first_runs.values())
+            # A version that takes seconds longer than another needs no more turns.
+            fastest = min(run["seconds"] for run in first_runs.values())
+            engines[1:] = [engine for engine, run in first_runs.items() if run["seconds"] < fastest + 1]
             times = [[engine.run(sql)["seconds"] for engine in engines] for _ in range(runs or self.runs)]
         ours, *theirs = map(statistics.median, zip(*times, strict=True))
         row(label, kind, f"{ours:.3g}", f"{min(theirs):.3g}", f"{min(theirs) / ours:.2f}x")
@@ -102,7 +106,7 @@ class Bench:
                 self.compare("lineitem at 1 Gbit/s", "postgres", "FROM src.lineitem")
 
     def shapes(self):
-        for name in tables.TABLES:
+        for name in ("lineitem", "narrow", "wide", "texts"):
             self.load(name)
         heading("Read", "Source", "duckfed, s", "Extension, s", "Speed-up")
         for name in ("narrow", "wide", "texts", "lineitem_view"):
@@ -117,15 +121,16 @@ class Bench:
                 self.compare(label, kind, f"FROM src.lineitem {rest}", runs=5 * self.runs)
 
     def memory(self):
-        self.load("lineitem")
+        names = ("lineitem", "lineitem_tripled")
+        for name in names:
+            self.load(name)
         heading("Source", "Peak MB, 6 million rows", "Peak MB, 18 million rows")
         for kind in self.kinds:
             peaks = []
-            for copies in (1, 3):
+            for name in names:
                 with Engine() as engine:
                     engine.run(f"SET memory_limit = '300MB'; {self.attach(kind)}")
-                    query = " UNION ALL ".join(["FROM src.lineitem"] * copies)
-                    peaks.append(peak_megabytes(engine, f"COPY ({query}) TO '{self.folder}/copy.parquet'"))
+                    peaks.append(peak_megabytes(engine, f"COPY (FROM src.{name}) TO '{self.folder}/copy.parquet'"))
             row(kind, *peaks)
 
     def attach_many(self):

@@ -22,6 +22,10 @@ _LONG_TEXT = "array_to_string([md5((n * 1000 + i)::VARCHAR) FOR i IN range((hash
 #: Each table's rows and primary key. No column is declared NOT NULL.
 TABLES = {
     "lineitem": ("FROM '{folder}/lineitem.parquet'", "l_orderkey, l_linenumber"),
+    "lineitem_tripled": (
+        "SELECT lineitem.* REPLACE (3 * l_orderkey + n AS l_orderkey) FROM lineitem, range(3) r(n) ORDER BY 1, 4",
+        "l_orderkey, l_linenumber",
+    ),
     "narrow": ("SELECT n AS id, (hash(n) % 1000)::INTEGER AS v FROM range(10000000) r(n)", "id"),
     "wide": (f"SELECT n AS id, {_WIDE} FROM range(100000) r(n)", "id"),
     "texts": (f"SELECT n AS id, {_SPARSE}, if(n % 2 = 0, {_LONG_TEXT}, NULL) AS body FROM range(200000) r(n)", "id"),

@@ -6,6 +6,7 @@ asked about a table until a statement needs it.
 
 from __future__ import annotations
 
+import itertools
 import secrets
 import tempfile
 from collections import defaultdict
@@ -29,7 +30,7 @@ _IN_MAIN, _IN_DEFAULT, _AMBIGUOUS = "__duckfed_short", "__duckfed_long", "__duck
 
 _IS_IN_USE = "database_name = current_database() AND current_schema() = 'main'"
 _IS_UNLISTED = f"contains(sql, '{_AMBIGUOUS}') OR contains(sql, if({_IS_IN_USE}, '{_IN_DEFAULT}', '{_IN_MAIN}'))"
-_VIEWS_PER_THREAD = 500
+_VIEWS_AT_ONCE = 500
 
 
 def _quoted(text: str) -> str:
@@ -60,7 +61,7 @@ class Catalog:
         self.file_stem = f"duckfed_{secrets.token_hex(8)}"
         #: Each table once, by its schema and name in DuckDB, with the default schema as `main`.
         self.tables: list[TableName] = []
-        self._handles: list[engine.Handle] = []
+        self._handles: dict[TableName | str, engine.Handle] = {}
 
     def attach(self, connection: DuckDBPyConnection, *, or_replace: bool) -> None:
         # DuckDB reads a catalog whole when it attaches it, so the file can go at once.
@@ -77,15 +78,14 @@ class Catalog:
                 cursor.execute(";".join([f"USE {self.file_stem}", "BEGIN", *statements, "COMMIT"]))
 
         schemas = self._schemas()
-        views = [view for schema, tables in schemas.items() for view in self._views(connection, schema, tables)]
+        views = (view for schema, tables in schemas.items() for view in self._views(connection, schema, tables))
         options = "TYPE duckdb, READ_WRITE, HIDDEN true, STORAGE_VERSION 'latest', RECOVERY_MODE 'no_wal_writes'"
         with connection.cursor() as owner:
             owner.execute(f"ATTACH {path} AS {self.file_stem} ({options}, BLOCK_SIZE 16384)")
             try:
                 run([f"CREATE SCHEMA IF NOT EXISTS {quote_name(schema)}" for schema in schemas])
-                threads = min(4, 1 + len(views) // _VIEWS_PER_THREAD)
-                with ThreadPoolExecutor(threads) as executor:
-                    list(executor.map(run, [views[start::threads] for start in range(threads)]))
+                with ThreadPoolExecutor(4) as executor:
+                    list(executor.map(run, iter(lambda: list(itertools.islice(views, _VIEWS_AT_ONCE)), [])))
             finally:
                 owner.execute(f"DETACH {self.file_stem}")
 
@@ -103,21 +103,23 @@ class Catalog:
         return name.schema == self.source.listing.default_schema and fold(name.schema) != "main"
 
     def _views(self, connection: DuckDBPyConnection, schema: str, tables: Sequence[TableName]) -> Iterator[str]:
-        def view(name: str, scan: engine.ScanSource, query: str) -> str:
-            handle = engine.register(connection, scan, f"{self.source.name}.{name}")
-            self._handles.append(handle)
-            definition = query.format(handle.name)
+        def view(name: str, scanned: TableName | str, query: str) -> str:
+            """`scanned` is a table, or the message of an ambiguous name."""
+            if scanned not in self._handles:
+                scan = AmbiguousName(scanned) if isinstance(scanned, str) else TableScan(self.source, scanned)
+                self._handles[scanned] = engine.register(connection, scan, f"{self.source.name}.{name}")
+            definition = query.format(self._handles[scanned].name)
             return f"CREATE VIEW {quote_name(schema)}.{quote_name(name)} WITH (DEFER_BINDING) AS {definition}"
 
         renamed: dict[str, list[str]] = defaultdict(list)
         for name, local in zip(tables, distinct_names([name.table for name in tables]), strict=True):
             mark = (_IN_MAIN if schema == "main" else _IN_DEFAULT) if self._is_in_two_schemas(name) else ""
             query = f"SELECT * EXCLUDE ({MARKER}) FROM {{}} {mark} WHERE {MARKER} IS NULL"
-            yield view(local, TableScan(self.source, name), query)
+            yield view(local, name, query)
             if mark != _IN_DEFAULT:
                 self.tables.append(TableName(schema, local))
             if local != name.table:
                 renamed[fold(name.table)].append(f"{quote_name(local)} for {name.schema}.{name.table}")
         for shared, choices in renamed.items():
             message = f"{self.source.name}.{shared} is ambiguous, since DuckDB ignores case. Write {', '.join(choices)}"
-            yield view(shared, AmbiguousName(message), f"FROM {{}} {_AMBIGUOUS}")
+            yield view(shared, message, f"FROM {{}} {_AMBIGUOUS}")

@@ -11,13 +11,13 @@ from duckfed.scanner import Batches, Part, Select, Session
 
 #: Tables with fewer rows are read in one query.
 MIN_SPLIT_ROWS = 50_000
-_TARGET_BYTES = 8 << 20
 
 
 class RangeSize:
     """How many rows or pages the next range takes. It starts small, so that a LIMIT returns at once."""
 
-    def __init__(self, first: int, most: int) -> None:
+    def __init__(self, first: int, most: int, target_bytes: int) -> None:
+        self._target_bytes = target_bytes
         self.units = first
         self._most = most
 
@@ -28,7 +28,7 @@ class RangeSize:
             for batch in batches:
                 received += batch.bytes_received
                 yield batch
-        self.units = max(1, min(units * _TARGET_BYTES // received, units * 8, self._most))
+        self.units = max(1, min(units * self._target_bytes // received, units * 8, self._most))
 
 
 def narrowed(select: Select[Any], *conditions: str) -> Select[Any]:
@@ -42,20 +42,35 @@ class KeyRanges:
     by sessions in different snapshots.
     """
 
-    def __init__(self, select: Select[Any], table: str, key: str, key_as_sql: Callable[[Any, str], str | None]) -> None:
-        """`key_as_sql(session, rest)` gives, as a literal, the key of the row that `SELECT key {rest}` finds."""
+    def __init__(
+        self,
+        select: Select[Any],
+        table: str,
+        key: str,
+        key_as_sql: Callable[[Any, str], str | None],
+        *,
+        is_dense: bool = False,
+    ) -> None:
+        """`key_as_sql(session, rest)` gives, as a literal, the key of the row that `SELECT key {rest}` finds.
+
+        Keys that are integers with few gaps can be counted out, which saves the walk.
+        """
+        self._is_dense = is_dense
         self._select = select
         self._table = table
         self._key = key
         self._key_as_sql = key_as_sql
-        self._size = RangeSize(first=2048, most=1 << 20)
+        self._size = RangeSize(first=2048, most=1 << 20, target_bytes=10 << 20)
         self._last: str | None = None
 
     def __call__(self, session: Session[Any]) -> Part:
         rows = self._size.units
         bounds = [f"{self._key} > {self._last}"] if self._last else []
-        where = "".join(f" WHERE {bound}" for bound in bounds)
-        end = self._key_as_sql(session, f"FROM {self._table}{where} ORDER BY {self._key} LIMIT 1 OFFSET {rows - 1}")
+        if self._is_dense and self._last:
+            where, skipped = f" WHERE {self._key} >= {int(self._last) + rows}", 0
+        else:
+            where, skipped = "".join(f" WHERE {bound}" for bound in bounds), rows - 1
+        end = self._key_as_sql(session, f"FROM {self._table}{where} ORDER BY {self._key} LIMIT 1 OFFSET {skipped}")
         is_last = end is None or end == self._last
         if not is_last:
             bounds.append(f"{self._key} <= {end}")

@@ -36,7 +36,11 @@ def answer(connection, sql):
     """Names, types and rows. Values are compared as text, so that NaN equals NaN and infinity is kept."""
     relation = connection.sql(sql)
     rows = relation.project("COLUMNS(*)::VARCHAR").fetchall()
-    return relation.columns, list(map(str, relation.types)), rows if re.search(r"ORDER BY[^)]*$", sql) else sorted(rows, key=repr)
+    return (
+        relation.columns,
+        list(map(str, relation.types)),
+        rows if re.search(r"ORDER BY[^)]*$", sql) else sorted(rows, key=repr),
+    )
 
 
 class Lab:

@@ -22,7 +22,7 @@ RUN_AS = {"user": "nobody", "group": "nogroup", "extra_groups": []} if os.geteui
 
 
 def program(name):
-    folders = [*sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True), os.environ["PATH"], "/usr/sbin"]
+    folders = [os.environ["PATH"], *sorted(glob.glob("/usr/lib/postgresql/*/bin"), reverse=True), "/usr/sbin"]
     found = shutil.which(name, path=os.pathsep.join(folders))
     if found is None:
         raise RuntimeError(f"{name} is not installed; scripts/test installs it")

@@ -60,13 +60,16 @@ class Settings:
         )
         values |= given
         self.database = values.get("database")
+        mode = _ssl_mode(values)
+        self.tls = None if mode == "disabled" else _tls_context(mode, values)
+        self.requires_tls = mode not in ("disabled", "preferred")
         self._timeout = values.get("connect_timeout")
         self._arguments: dict[str, Any] = {
             "user": values.get("user"),
             "password": values.get("password", "").encode(),
             "database": self.database,
             **_address(values, given),
-            **_tls(values),
+            "ssl": self.tls if self.requires_tls else None,
         }
 
     def arguments(self, timeout: float) -> dict[str, Any]:
@@ -106,20 +109,20 @@ def _is_switch(name: str) -> bool:
     return name == "ssl" or name.startswith("ssl_verify")
 
 
-def _tls(values: Mapping[str, str]) -> dict[str, Any]:
-    mode = _ssl_mode(values)
-    if mode in ("disabled", "preferred"):
-        return {"ssl_disabled": mode == "disabled"}
+def _tls_context(mode: str, values: Mapping[str, str]) -> ssl.SSLContext:
     files = {name: os.path.expanduser(values[name]) for name in _TLS_FILES if name in values}
     for name, path in files.items():
         if not os.path.exists(path):
             raise ConfigurationError(f"{name} names {path}, which does not exist")
     try:
-        context = ssl.create_default_context(cafile=files.get("ssl_ca"), capath=files.get("ssl_capath"))
-        # The certificates that MySQL makes for itself do not pass the strict checks.
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         context.check_hostname = mode == "verify_identity"
-        context.verify_mode = ssl.CERT_NONE if mode == "required" else ssl.CERT_REQUIRED
+        if not mode.startswith("verify"):
+            context.verify_mode = ssl.CERT_NONE
+        elif "ssl_ca" in files or "ssl_capath" in files:
+            context.load_verify_locations(files.get("ssl_ca"), files.get("ssl_capath"))
+        else:
+            context.load_default_certs()
         if "ssl_crl" in files or "ssl_crlpath" in files:
             context.load_verify_locations(files.get("ssl_crl"), files.get("ssl_crlpath"))
             context.verify_flags |= ssl.VERIFY_CRL_CHECK_LEAF
@@ -129,4 +132,4 @@ def _tls(values: Mapping[str, str]) -> dict[str, Any]:
             context.set_ciphers(values["ssl_cipher"])
     except OSError as error:
         raise ConfigurationError(f"The TLS settings cannot be used: {error}") from None
-    return {"ssl": context}
+    return context

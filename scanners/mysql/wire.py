@@ -187,9 +187,13 @@ class Wire:
 
 
 def _connect(settings: Settings, timeout: float) -> Any:
+    arguments = {"charset": "utf8mb4", "autocommit": True, "program_name": "duckfed", **settings.arguments(timeout)}
+    connection: Any = pymysql.connect(defer_connect=True, ssl_disabled=not settings.requires_tls, **arguments)
+    if settings.tls and not settings.requires_tls:
+        # Left to itself, PyMySQL would load all the system's certificates for each connection, and then not use them.
+        connection.ssl, connection.ctx = True, settings.tls
     try:
-        return pymysql.connect(
-            charset="utf8mb4", autocommit=True, program_name="duckfed", **settings.arguments(timeout)
-        )
+        connection.connect()
     except (pymysql.Error, OSError) as error:
         raise DriverError(str(error.args[-1])) from None
+    return connection

@@ -133,7 +133,7 @@ class _PageRanges:
     def __init__(self, select: Select[PostgresColumn], partition_pages: Sequence[int]) -> None:
         self._select = select
         self._partition_pages = partition_pages
-        self._size = RangeSize(first=16, most=8192)
+        self._size = RangeSize(first=16, most=8192, target_bytes=4 << 20)
         self._packs = packed.can_pack(select.columns)
         self._next_page = 0
 

@@ -33,6 +33,10 @@ _CHECK_NOT_REBUILT = f"""SELECT FROM {{}} LIMIT 0;
     SELECT ('{_REBUILT} ' || l.relation)::int FROM pg_locks l LEFT JOIN pg_class c ON c.oid = l.relation
     WHERE l.pid = pg_backend_pid() AND l.relation >= 16384 AND pg_get_indexdef(l.relation) IS NULL
       AND coalesce(c.relkind, 'r') IN ('r', 'm') AND pg_relation_filenode(l.relation) <> coalesce(c.relfilenode, 0)"""
+# glibc hands a range's memory back to the system, and faults it in again for the next: a quarter of the server's time.
+# Once it has freed one block this large, it keeps up to twice as much.
+_KEEP_MEMORY_BYTES = 16_000_000
+_KEEP_MEMORY = f"SELECT octet_length(repeat(repeat(' ', 1000), {_KEEP_MEMORY_BYTES // 1000} + (random() > 1)::int))"
 _FIRST_BATCH_BYTES = 64 << 10
 _BATCH_BYTES = 4 << 20
 _BATCH_SECONDS = 0.1
@@ -50,6 +54,7 @@ class CopiedRows(NamedTuple):
 class Wire:
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self._in_snapshot = False
+        self._large_bytes = 0
         self._checked_tables: set[str] = set()
         try:
             self._connection = psycopg.connect(autocommit=True, prepare_threshold=None, **settings)
@@ -85,6 +90,9 @@ class Wire:
                     self._receive()
             self._skip_results()
         row = np.frombuffer(messages[0], np.uint8)
+        if self._large_bytes < _KEEP_MEMORY_BYTES <= self._large_bytes + len(row):
+            self.query(_KEEP_MEMORY)
+        self._large_bytes += len(row)
         values, end = [], _COPY_HEADER_BYTES + _FIELD_COUNT_BYTES
         while end < len(row):
             start = end + 4

@@ -82,9 +82,15 @@ def describe(wire: Wire, dialect: Dialect[SQLiteColumn], name: TableName) -> SQL
         key = next(dialect.name(row[0]) for row in declared if row[2])
     elif is_stored:
         key = next((each for each in _ROWID_NAMES if each not in (fold(column.name) for column in columns)), None)
+    is_dense = False
     if rows == _SAMPLE_ROWS:
-        rows = _estimate_rows(wire, table, key, int(4 * file_bytes / bytes_per_row)) if is_stored else None
-    return SQLiteTable(name=name, columns=columns, rows=rows, key=key, bytes_per_row=bytes_per_row)
+        # As many as would fill the file.
+        rows = max(int(file_bytes / bytes_per_row), _SAMPLE_ROWS) if is_stored else None
+        if rows and key in _ROWID_NAMES:
+            ((span,),) = wire.query(f"SELECT (SELECT max({key}) FROM {table}) - (SELECT min({key}) FROM {table}) + 1")
+            is_dense = span is not None and span <= 8 * rows
+            rows = span if is_dense else rows
+    return SQLiteTable(name=name, columns=columns, rows=rows, key=key, is_dense=is_dense, bytes_per_row=bytes_per_row)
 
 
 def _sample(wire: Wire, table: str, names: Sequence[str]) -> Iterator[_Sample]:
@@ -99,10 +105,3 @@ def _sample(wire: Wire, table: str, names: Sequence[str]) -> Iterator[_Sample]:
         )
         for kinds, size in zip(totals[::2], totals[1::2], strict=True):
             yield _Sample(rows, Stored(int(kinds)), size)
-
-
-def _estimate_rows(wire: Wire, table: str, key: str | None, most: int) -> int:
-    if key not in _ROWID_NAMES:
-        return max(most // 4, _SAMPLE_ROWS)
-    ((span,),) = wire.query(f"SELECT (SELECT max({key}) FROM {table}) - (SELECT min({key}) FROM {table}) + 1")
-    return max(min(int(span or 0), most), _SAMPLE_ROWS)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 
@@ -39,25 +40,25 @@ class SQLiteColumn(Column):
     has_known_collation: bool
     is_utf8: bool
 
-    @property
+    @cached_property
     def is_read_as_double(self) -> bool:
         """A decimal this short travels as a double, and a longer one as text."""
         is_short_decimal = pa.types.is_decimal(self.type) and self.type.precision <= DOUBLE_DIGITS
         return not self.as_text and bool(is_short_decimal or pa.types.is_floating(self.type))
 
-    @property
+    @cached_property
     def is_long_decimal(self) -> bool:
         return not self.as_text and pa.types.is_decimal(self.type) and not self.is_read_as_double
 
-    @property
+    @cached_property
     def is_dated(self) -> bool:
         return not self.as_text and bool(pa.types.is_date(self.type) or pa.types.is_timestamp(self.type))
 
-    @property
+    @cached_property
     def is_read_as_integer(self) -> bool:
         return not self.as_text and self.type in (pa.int64(), pa.bool_())
 
-    @property
+    @cached_property
     def is_read_as_blob(self) -> bool:
         return not self.as_text and self.type == pa.binary()
 
@@ -66,6 +67,8 @@ class SQLiteColumn(Column):
 class SQLiteTable(Table[SQLiteColumn]):
     #: The first column of the key that the rows are stored by, as SQL.
     key: str | None
+    #: Whether that key is a rowid with few gaps.
+    is_dense: bool
     bytes_per_row: float
 
 

@@ -40,8 +40,6 @@ class SQLiteSession(Session[SQLiteColumn]):
         self._in_snapshot = False
         try:
             wire.query(self._wait_when_busy)
-            # Holds a range, whose pages are visited twice: to find its end, and to read it.
-            wire.query("PRAGMA cache_size = -16000")
         except BaseException:
             wire.close()
             raise
@@ -65,8 +63,8 @@ class SQLiteSession(Session[SQLiteColumn]):
             with contextlib.closing(self._wire.stream(sql, batch_rows)) as stream:
                 for number, batch in enumerate(stream):
                     # Within the first batch, ADBC widens a column where later it would fail.
-                    for position, column in enumerate(select.columns):
-                        if _number_type(column) not in (None, batch.schema.types[position]):
+                    for position, (column, kind) in enumerate(zip(select.columns, batch.schema.types, strict=True)):
+                        if _number_type(column) not in (None, kind):
                             raise RejectedError(f"Type mismatch in column {position}")
                     rows = batch.slice(0 if number else 1)
                     arrays = list(map(_decode, select.columns, rows.columns))
@@ -95,7 +93,8 @@ class SQLiteSession(Session[SQLiteColumn]):
         # A key under a collation of its own, or one that we lack, cannot be walked.
         with contextlib.suppress(RejectedError):
             if "TEMP B-TREE" not in self._plan(f"SELECT 1 FROM {table} ORDER BY {key}"):
-                return KeyRanges(select, table, key, functools.partial(SQLiteSession._key_as_sql, key=key))
+                key_as_sql = functools.partial(SQLiteSession._key_as_sql, key=key)
+                return KeyRanges(select, table, key, key_as_sql, is_dense=cast(SQLiteTable, select.table).is_dense)
         return None
 
     def _plan(self, sql: str) -> str:

@@ -1,3 +1,4 @@
+import contextlib
 import datetime as dt
 import random
 
@@ -178,6 +179,17 @@ def test_the_servers_modes_do_not_matter(mysql):
         mysql.check_filter("t", "s IN ('a\\b', '')")
     finally:
         mysql.remote.run("SET GLOBAL sql_mode = DEFAULT, GLOBAL sql_select_limit = DEFAULT")
+
+
+@pytest.mark.parametrize(("option", "is_encrypted"), [("", True), ("?ssl_mode=disabled", False)])
+def test_tls_is_used_if_the_server_offers_it(mysql, option, is_encrypted):
+    user = mysql.remote.database
+    mysql.remote.run(f"CREATE USER {user} IDENTIFIED BY 'pw' REQUIRE SSL", f"GRANT SELECT ON {user}.* TO {user}")
+    with contextlib.nullcontext() if is_encrypted else pytest.raises(duckfed.SourceError, match="Access denied"):
+        assert (
+            mysql.attach(url=mysql.remote.server.url(user, user, "pw") + option).sql("SHOW TABLES FROM src").fetchall()
+            == []
+        )
 
 
 def test_other_databases_are_schemas(mysql):
