@@ -57,9 +57,10 @@ class MySQLDialect(Dialect[MySQLColumn]):
         if any(_places(value) > (column.places or 0) for value in comparison.values):
             raise RefusedError(f"the constant has more places than {column.remote_type} keeps")
         if column.base in DATE_TYPES:
-            # The zero date reads as NULL. It is below every other, so only these tests could pass it.
-            could_pass_zero = comparison.operator in ("<", "<=", "<>", "NOT IN")
-            return self.null_operand(column) if could_pass_zero else self.name(column.name)
+            # The zero date reads as NULL.
+            return self.null_operand(column)
+        if column.base == "time" and comparison.operator.endswith("IN"):
+            raise RefusedError("MySQL 9 does not find midnight in a list of times")
         if column.base in ("bit", "year") or column.remote_type.startswith(("float(", "double(")):
             return self.value(column)
         if column.base in (*INTEGER_BITS, *BINARY_TYPES, "decimal", "float", "double", "time"):
@@ -72,7 +73,7 @@ class MySQLDialect(Dialect[MySQLColumn]):
 
     def index_hint(self, column: MySQLColumn, comparison: Comparison) -> str | None:
         literals = [self.literal(column, value) for value in comparison.values]
-        if column.base in DATE_TYPES and comparison.operator in ("<", "<="):
+        if column.base in DATE_TYPES and comparison.operator not in ("<>", "NOT IN"):
             return compare(self.name(column.name), comparison.operator, literals)
         if not (column.collation and comparison.is_equality):
             return None

@@ -23,6 +23,9 @@ def test_every_comparison_with_every_value(lab, kind):
         for operator in OPERATORS:
             condition = f"v {operator} {constant(value, local_type(lab, kind))}"
             lab.check_filter("t", condition, pushed=is_pushable(lab.kind, kind, value))
+        listed = ", ".join(constant(each, local_type(lab, kind)) for each in (value, VALUES[kind][1]))
+        lab.check(f"FROM src.t WHERE v IN ({listed})")
+        lab.check(f"FROM src.t WHERE v NOT IN ({listed})")
     lab.check_filter("t", "v IS NULL")
     lab.check_filter("t", "v IS NOT NULL")
 
