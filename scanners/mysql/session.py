@@ -10,11 +10,12 @@ from typing import cast
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from duckfed.scanner import Batch, Batches, Listing, Select, Session, Splitter, TableName
-from duckfed.translate.dialect import Dialect, quote_text
+from duckfed.scanner import Batch, Batches, Listing, Select, Splitter, TableName
+from duckfed.translate.dialect import quote_text
 
 from ..fields import Fields
 from ..ranges import MIN_SPLIT_ROWS, KeyRanges
+from ..sessions import WiredSession
 from . import catalog, packets
 from .columns import DATE_TYPES, INTEGER_BITS, MySQLColumn, MySQLTable
 from .dialect import in_column_charset
@@ -26,11 +27,7 @@ _STRING_KEYS = ("char", "varchar", "binary", "varbinary")
 _ZERO_DATE = r"^0000-00-00( 00:00:00(\.0+)?)?$"
 
 
-class MySQLSession(Session[MySQLColumn]):
-    def __init__(self, wire: Wire, dialect: Dialect[MySQLColumn]) -> None:
-        self._wire = wire
-        self._dialect = dialect
-
+class MySQLSession(WiredSession[MySQLColumn, Wire]):
     def list_tables(self) -> Listing:
         return catalog.list_tables(self._wire)
 
@@ -87,21 +84,6 @@ class MySQLSession(Session[MySQLColumn]):
         if not exactly:
             self._wire.begin()
         return not exactly
-
-    def end(self) -> None:
-        self._wire.end()
-
-    def is_usable(self) -> bool:
-        return self._wire.is_usable()
-
-    def cancel(self) -> None:
-        self._wire.cancel()
-
-    def sever(self) -> None:
-        self._wire.sever()
-
-    def close(self) -> None:
-        self._wire.close()
 
 
 def _decode(column: MySQLColumn, fields: Fields) -> pa.Array:

@@ -163,6 +163,7 @@ class Wire:
         filled = len(left_over)
         data[:filled] = left_over
         due = time.monotonic() + _BATCH_SECONDS
+        timeout = self._socket.gettimeout()
         self._socket.settimeout(_PAUSE_SECONDS)
         try:
             while filled < len(data):
@@ -182,7 +183,7 @@ class Wire:
                 if filled >= needed and (packets.seems_to_end(data[:filled]) or time.monotonic() > due):
                     break
         finally:
-            self._socket.settimeout(self._connection._current_timeout)
+            self._socket.settimeout(timeout)
         return data[:filled]
 
 

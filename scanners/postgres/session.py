@@ -7,10 +7,10 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
 
-from duckfed.scanner import Batch, Batches, Listing, Part, Select, Session, Splitter, TableName
-from duckfed.translate.dialect import Dialect
+from duckfed.scanner import Batch, Batches, Listing, Part, Select, Splitter, TableName
 
 from ..ranges import MIN_SPLIT_ROWS, RangeSize, narrowed
+from ..sessions import WiredSession
 from . import catalog, packed
 from .columns import PostgresColumn, PostgresTable
 from .decode import decode, split_rows
@@ -27,11 +27,7 @@ _PARTITION_SIZES = """
 """
 
 
-class PostgresSession(Session[PostgresColumn]):
-    def __init__(self, wire: Wire, dialect: Dialect[PostgresColumn]) -> None:
-        self._wire = wire
-        self._dialect = dialect
-
+class PostgresSession(WiredSession[PostgresColumn, Wire]):
     def list_tables(self) -> Listing:
         return catalog.list_tables(self._wire)
 
@@ -98,21 +94,6 @@ class PostgresSession(Session[PostgresColumn]):
         if token is not None:
             self._wire.begin(str(token))
         return token is not None
-
-    def end(self) -> None:
-        self._wire.end()
-
-    def is_usable(self) -> bool:
-        return self._wire.is_usable()
-
-    def cancel(self) -> None:
-        self._wire.cancel()
-
-    def sever(self) -> None:
-        self._wire.sever()
-
-    def close(self) -> None:
-        self._wire.close()
 
 
 def _reads_much(plan: dict[str, Any], table_rows: float) -> bool:

@@ -58,7 +58,7 @@ class SQLiteScanner(Scanner[SQLiteColumn]):
         return not path.endswith(".duckdb") and not subprocess.run(reader, capture_output=True, check=False).returncode
 
     def connect(self, timeout: float) -> Session[SQLiteColumn]:
-        return SQLiteSession(Wire(self._path, self._is_immutable), self.dialect, self._busy_milliseconds)
+        return SQLiteSession(Wire(self._path, self._is_immutable, self._busy_milliseconds), self.dialect)
 
 
 def _parse_target(target: str) -> tuple[str, dict[str, str]]:

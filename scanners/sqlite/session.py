@@ -16,13 +16,12 @@ from duckfed.scanner import (
     MisfitValueError,
     RejectedError,
     Select,
-    Session,
     Splitter,
     TableName,
 )
-from duckfed.translate.dialect import Dialect
 
 from ..ranges import MIN_SPLIT_ROWS, KeyRanges, narrowed
+from ..sessions import WiredSession
 from . import catalog
 from .columns import SQLiteColumn, SQLiteTable
 from .texts import parse_dated, shortest_numerals
@@ -32,18 +31,7 @@ _BATCH_BYTES = 16 << 20
 _MISMATCH = re.compile(r"Type mismatch in column (\d+)")
 
 
-class SQLiteSession(Session[SQLiteColumn]):
-    def __init__(self, wire: Wire, dialect: Dialect[SQLiteColumn], busy_milliseconds: int) -> None:
-        self._wire = wire
-        self._dialect = dialect
-        self._wait_when_busy = f"PRAGMA busy_timeout = {busy_milliseconds}"
-        self._in_snapshot = False
-        try:
-            wire.query(self._wait_when_busy)
-        except BaseException:
-            wire.close()
-            raise
-
+class SQLiteSession(WiredSession[SQLiteColumn, Wire]):
     def list_tables(self) -> Listing:
         return catalog.list_tables(self._wire)
 
@@ -106,47 +94,15 @@ class SQLiteSession(Session[SQLiteColumn]):
         return str(rows[0][0]) if rows else None
 
     def begin(self) -> object:
-        """The token names the state of the file, or is None if that changed while the transaction opened."""
-        state = self._wire.wal_state()
-        self._wire.query("BEGIN")
-        self._in_snapshot = True
-        try:
-            ((journal_mode, _),) = self._wire.query("SELECT * FROM pragma_journal_mode, pragma_schema_version")
-        except RejectedError:
-            self.end()
-            raise
-        if journal_mode != "wal":
-            # Our lock keeps the file as it is.
-            return journal_mode
-        return state if state == self._wire.wal_state() else None
+        return self._wire.begin()
 
     def join(self, token: object, *, exactly: bool) -> bool:
         # INSERT OR REPLACE moves a row to another rowid, so nothing but the same state will do.
         if token is None:
             return False
         # A writer that is waiting for the first reader keeps new ones out, so waiting for it would be in vain.
-        self._wire.query("PRAGMA busy_timeout = 0")
-        try:
-            return self.begin() == token
-        finally:
-            self._wire.query(self._wait_when_busy)
-
-    def end(self) -> None:
-        if self._in_snapshot:
-            self._in_snapshot = False
-            self._wire.query("ROLLBACK")
-
-    def is_usable(self) -> bool:
-        return self._wire.is_usable() and (self._in_snapshot or self._wire.is_current())
-
-    def cancel(self) -> None:
-        self._wire.cancel()
-
-    def sever(self) -> None:
-        self._wire.sever()
-
-    def close(self) -> None:
-        self._wire.close()
+        with self._wire.not_waiting():
+            return self._wire.begin() == token
 
 
 def _first_value(column: SQLiteColumn) -> str:

@@ -10,7 +10,7 @@ import re
 import subprocess
 import sys
 import threading
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -31,7 +31,9 @@ _DRIVER_NOISE = re.compile(r"^.*(?:\[SQLite\] |Failed to \w+ query: )|\nquery:.*
 
 
 class Wire:
-    def __init__(self, path: Path, is_immutable: bool) -> None:
+    def __init__(self, path: Path, is_immutable: bool, busy_milliseconds: int) -> None:
+        self._wait_when_busy = f"PRAGMA busy_timeout = {busy_milliseconds}"
+        self._in_snapshot = False
         self._path = path
         self._inode = self._current_inode()
         self._is_idle = threading.Event()
@@ -55,6 +57,11 @@ class Wire:
             # A user may have only so many large pipes.
             with contextlib.suppress(PermissionError):
                 fcntl.fcntl(self._replies, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        try:
+            self.query(self._wait_when_busy)
+        except BaseException:
+            self.close()
+            raise
 
     def query(self, sql: str) -> list[tuple[Any, ...]]:
         """A small result. ADBC gives a column one type, so each must hold one kind of value."""
@@ -83,7 +90,34 @@ class Wire:
         if reply is not None:
             raise RejectedError(_DRIVER_NOISE.sub("", reply))
 
-    def wal_state(self) -> str | None:
+    def begin(self) -> str | None:
+        """Open a transaction. Returns a name for the state that it sees, or None if that changed meanwhile."""
+        state = self._wal_state()
+        self.query("BEGIN")
+        self._in_snapshot = True
+        try:
+            ((journal_mode, _),) = self.query("SELECT * FROM pragma_journal_mode, pragma_schema_version")
+        except RejectedError:
+            self.end()
+            raise
+        if journal_mode != "wal":
+            return "unchanged while the first reader holds its lock"
+        return state if state == self._wal_state() else None
+
+    def end(self) -> None:
+        if self._in_snapshot:
+            self._in_snapshot = False
+            self.query("ROLLBACK")
+
+    @contextlib.contextmanager
+    def not_waiting(self) -> Iterator[None]:
+        self.query("PRAGMA busy_timeout = 0")
+        try:
+            yield
+        finally:
+            self.query(self._wait_when_busy)
+
+    def _wal_state(self) -> str | None:
         """The header of the write-ahead log's index, which changes with every commit; None if there is none."""
         # Reading something makes SQLite open the index.
         self.query("PRAGMA schema_version")
@@ -124,11 +158,9 @@ class Wire:
         return None
 
     def is_usable(self) -> bool:
-        return self._is_idle.is_set() and self._process.poll() is None
-
-    def is_current(self) -> bool:
-        """Whether the path still leads to the file that is open, and not to one that replaced it."""
-        return self._current_inode() == self._inode
+        # The path may now lead to another file, which replaced the one that is open.
+        is_current = self._in_snapshot or self._current_inode() == self._inode
+        return is_current and self._is_idle.is_set() and self._process.poll() is None
 
     def cancel(self) -> None:
         if not self._is_idle.wait(_STOP_SECONDS):
