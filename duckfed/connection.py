@@ -140,8 +140,13 @@ class Connection:
 
     def commit(self) -> Self:
         """Commit the transaction, if there is one."""
-        self._runner.transaction.find_out(self.duckdb)
-        return self.execute("COMMIT") if self._runner.transaction.is_open else self
+        transaction = self._runner.transaction
+        if transaction.is_open:
+            transaction.find_out(self.duckdb)
+        if transaction.is_open:
+            return self.execute("COMMIT")
+        self.duckdb.commit()
+        return self
 
     def rollback(self) -> Self:
         """Roll the transaction back."""

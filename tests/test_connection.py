@@ -20,7 +20,7 @@ def test_it_has_duckdbs_methods_and_results(con):
     assert con.execute("FROM t").description[0][0] == "a"
     assert (con.fetchone(), con.fetchmany(5)) == ((1,), [(2,)])
     assert con.execute(con.extract_statements("SELECT $x")[0], {"x": 5}).df().iloc[0, 0] == 5
-    assert con.commit() is con
+    assert con.execute("SELECT 6").commit().fetchall() == [(6,)]
     with pytest.raises(duckdb.TransactionException):
         con.rollback()
 

@@ -9,6 +9,7 @@ sent as an extra separator. `unpack` then declines, and the range is read row by
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -35,6 +36,11 @@ def can_pack(columns: Sequence[PostgresColumn]) -> bool:
     )
 
 
+def expecting_nulls_as_in(columns: Sequence[PostgresColumn], sample: Sequence[pa.Array]) -> list[PostgresColumn]:
+    """Most columns that allow NULL hold none, and allowing for it costs the server a tenth of its time."""
+    return [replace(column, is_nullable=values.null_count > 0) for column, values in zip(columns, sample, strict=True)]
+
+
 def _null_mark(binary: Binary) -> bytes:
     return bytes.fromhex("80a7c3e15b9d2f46" * 2)[: np.dtype(binary.dtype).itemsize]
 
@@ -55,7 +61,7 @@ def outputs(columns: Sequence[PostgresColumn], dialect: Dialect[PostgresColumn])
                 sent = f"coalesce({sent}, decode('{_null_mark(column.binary).hex()}', 'hex'))"
             yield f"string_agg({sent}, NULL)"
         else:
-            # A NULL where the catalog promised none must also spoil the count.
+            # A NULL where none is expected must also spoil the count.
             null = f"E'\\x{_NULL_MARK:x}'" if column.is_nullable else separator
             sent = f"coalesce({value}, {null})"
             if column.base not in _SHORT_TEXTS and (column.length or _LONGEST_VALUE) * 4 > _LONGEST_VALUE:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, cast
@@ -115,7 +116,9 @@ class _PageRanges:
         self._select = select
         self._partition_pages = partition_pages
         self._size = RangeSize(first=16, most=8192, target_bytes=4 << 20)
-        self._packs = packed.can_pack(select.columns)
+        #: The ways of packing that have not failed yet, cheapest first. What spoils one range is likely in others too.
+        self._packings = [select.columns] if packed.can_pack(select.columns) else []
+        self._has_seen_rows = False
         self._next_page = 0
 
     def __call__(self, session: PostgresSession) -> Part:
@@ -131,9 +134,12 @@ class _PageRanges:
         return Part(lambda session: self._size.measured(read(session), step * partitions), is_last=False)
 
     def _read(self, select: Select[PostgresColumn], session: PostgresSession) -> Batches:
-        if self._packs and (batch := session.read_packed(select)):
-            yield batch
-        else:
-            # What spoiled this range is likely to be in the others too.
-            self._packs = False
-            yield from session.read(select)
+        for columns in self._packings:
+            if batch := session.read_packed(dataclasses.replace(select, columns=columns)):
+                if batch.rows and not self._has_seen_rows:
+                    self._has_seen_rows = True
+                    self._packings = [packed.expecting_nulls_as_in(columns, batch.columns), *self._packings]
+                yield batch
+                return
+            self._packings = [others for others in self._packings if others is not columns]
+        yield from session.read(select)

@@ -155,6 +155,16 @@ def test_values_that_packing_must_not_confuse(postgres, column, value):
     assert postgres.check("SELECT count(n), count(s), sum(hash(id, n, s)::HUGEINT) FROM src.t")[0].parts > 2
 
 
+@pytest.mark.parametrize("column", ["n", "s", "d"])
+def test_a_null_in_a_column_that_had_none_so_far(postgres, column):
+    select = "SELECT n::int AS n, n::text AS s, (n * 0.5)::decimal(9,1) AS d FROM {}"
+    postgres.remote.run("CREATE TABLE t AS " + select.format(postgres.remote.numbers(60_000)))
+    postgres.plain.execute("CREATE TABLE src.t AS " + select.format("range(1, 60001) numbers(n)"))
+    for run, table in ((postgres.remote.run, "t"), (postgres.plain.execute, "src.t")):
+        run(f"UPDATE {table} SET {column} = NULL WHERE n = 59000")
+    assert postgres.check("SELECT count(COLUMNS(*)), sum(hash(n, s, d)::HUGEINT) FROM src.t")[0].parts > 2
+
+
 def make_numbers(remote, definition="CREATE TABLE t (n int)"):
     remote.run(definition, f"INSERT INTO t SELECT n FROM {remote.numbers(200_000)}")
 
