@@ -138,7 +138,10 @@ def test_interrupt_stops_the_remote_query(slow, lazily):
     slow.check("FROM src.a")
 
 
-def test_ctrl_c_stops_the_remote_query(slow):
+def test_ctrl_c_stops_the_remote_query(slow, request):
+    # A process that was started in the background ignores the signal.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     con = slow.con
     # DuckDB runs a scan on the main thread or on another, as it happens.
     for run in (con.execute, con.sql) * 2:
