@@ -56,8 +56,11 @@ def convert(values: pa.Array, target: pa.DataType) -> pa.Array:
     # Parsing rejects whatever is not text, and ASCII is UTF-8: neither needs Arrow's slower check of each value.
     if pa.types.is_binary(values.type) and (not pa.types.is_string(target) or _is_ascii(values)):
         values = values.view(pa.string())
-    if pa.types.is_decimal(target) and (pa.types.is_string(values.type) or _is_short_double(values, target)):
-        return _to_decimal(values, target)
+    if pa.types.is_decimal(target):
+        if pa.types.is_floating(values.type) and target.precision > DOUBLE_DIGITS:
+            raise ValueError("a double does not have so many digits")
+        if values.type in (pa.string(), pa.float64()):
+            return _to_decimal(values, target)
     if pa.types.is_timestamp(target) and pa.types.is_string(values.type):
         return values.cast(pa.timestamp("us")).view(target)
     if pa.types.is_boolean(target) and pa.types.is_integer(values.type):
@@ -70,12 +73,6 @@ def convert(values: pa.Array, target: pa.DataType) -> pa.Array:
 
 def _is_ascii(values: pa.Array) -> bool:
     return bool(np.frombuffer(values.buffers()[2] or b"", np.uint8).max(initial=0) < 0x80)
-
-
-def _is_short_double(values: pa.Array, target: pa.DataType) -> bool:
-    if pa.types.is_floating(values.type) and target.precision > DOUBLE_DIGITS:
-        raise ValueError("a double does not have so many digits")
-    return bool(pa.types.is_float64(values.type))
 
 
 def _to_decimal(values: pa.Array, target: pa.DataType) -> pa.Array:

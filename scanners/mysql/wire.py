@@ -17,6 +17,7 @@ from duckfed.scanner import DriverError, LockTimeoutError, RejectedError, StaleS
 
 from .. import sockets
 from ..fields import Bytes, Positions
+from ..pacing import BATCH_SECONDS, CANCEL_SECONDS, FIRST_BATCH_BYTES, next_batch_bytes
 from . import packets
 from .settings import Settings
 
@@ -28,12 +29,8 @@ _SESSION = (
 )
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 _LOCK_WAIT_TIMEOUT, _TABLE_DEFINITION_CHANGED = 1205, 1412
-_FIRST_BATCH_BYTES = 64 << 10
-_BATCH_BYTES = 4 << 20
-_BATCH_SECONDS = 0.1
 #: How long a pause in the data is taken to mean that no more is coming soon.
 _PAUSE_SECONDS = 0.02
-_CANCEL_SECONDS = 2.0
 
 
 class Wire:
@@ -96,7 +93,7 @@ class Wire:
         return self._connection.open and not self._is_streaming and not sockets.is_ready(self._socket.fileno(), 0)
 
     def cancel(self) -> None:
-        with self._request(), _connect(self._settings, _CANCEL_SECONDS) as other, other.cursor() as cursor:
+        with self._request(), _connect(self._settings, CANCEL_SECONDS) as other, other.cursor() as cursor:
             cursor.execute(f"KILL QUERY {self._connection.thread_id():d}")
 
     def sever(self) -> None:
@@ -121,11 +118,11 @@ class Wire:
     def _rows(self) -> Iterator[tuple[Bytes, Positions]]:
         """The reply is column definitions, an end packet, rows and another end packet; or an error at any point."""
         left_over = memoryview(b"")
-        size, needed = _FIRST_BATCH_BYTES, 1
+        size, needed = FIRST_BATCH_BYTES, 1
         is_in_rows = False
         while self._is_streaming:
             data = self._receive(left_over, size, needed)
-            size, position = min(size * 4, _BATCH_BYTES), 0
+            size, position = next_batch_bytes(size), 0
             singles: list[bytes] = []
             is_searched = False
             while self._is_streaming:
@@ -162,7 +159,7 @@ class Wire:
         data = memoryview(np.empty(max(size, 2 * needed), np.uint8))  # type: ignore[arg-type]
         filled = len(left_over)
         data[:filled] = left_over
-        due = time.monotonic() + _BATCH_SECONDS
+        due = time.monotonic() + BATCH_SECONDS
         timeout = self._socket.gettimeout()
         self._socket.settimeout(_PAUSE_SECONDS)
         try:

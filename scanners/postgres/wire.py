@@ -20,6 +20,7 @@ from duckfed.scanner import DriverError, LockTimeoutError, RejectedError, StaleS
 
 from .. import sockets
 from ..fields import Bytes, Positions
+from ..pacing import BATCH_SECONDS, CANCEL_SECONDS, FIRST_BATCH_BYTES, next_batch_bytes
 
 # The first three shape the text of types that travel as text.
 _SETTINGS = (
@@ -37,10 +38,6 @@ _CHECK_NOT_REBUILT = f"""SELECT FROM {{}} LIMIT 0;
 # Once it has freed one block this large, it keeps up to twice as much.
 _KEEP_MEMORY_BYTES = 16_000_000
 _KEEP_MEMORY = f"SELECT octet_length(repeat(repeat(' ', 1000), {_KEEP_MEMORY_BYTES // 1000} + (random() > 1)::int))"
-_FIRST_BATCH_BYTES = 64 << 10
-_BATCH_BYTES = 4 << 20
-_BATCH_SECONDS = 0.1
-_CANCEL_SECONDS = 2.0
 _COPY = "COPY ({}) TO STDOUT (FORMAT binary)"
 _COPY_HEADER_BYTES, _FIELD_COUNT_BYTES, _COPY_TRAILER = 19, 2, 0xFF
 
@@ -143,7 +140,7 @@ class Wire:
 
     def cancel(self) -> None:
         try:
-            self._connection.cancel_safe(timeout=_CANCEL_SECONDS)
+            self._connection.cancel_safe(timeout=CANCEL_SECONDS)
         except psycopg.Error as error:
             raise DriverError(str(error)) from None
 
@@ -219,7 +216,7 @@ class Wire:
 
     def _copied_rows(self) -> Iterator[CopiedRows]:
         buffer, lengths = io.BytesIO(), array.array("q")
-        header, limit, due = _COPY_HEADER_BYTES, _FIRST_BATCH_BYTES, time.monotonic() + _BATCH_SECONDS
+        header, limit, due = _COPY_HEADER_BYTES, FIRST_BATCH_BYTES, time.monotonic() + BATCH_SECONDS
         while True:
             # These iterators run in C and stop when libpq has no whole message left, so no Python runs per row.
             messages = map(operator.itemgetter(1), map(self._pg.get_copy_data, itertools.repeat(1)))
@@ -235,10 +232,10 @@ class Wire:
                 if len(starts):
                     yield CopiedRows(data, starts + _FIELD_COUNT_BYTES)
                 buffer, lengths = io.BytesIO(), array.array("q")
-                header, limit, due = 0, min(limit * 4, _BATCH_BYTES), time.monotonic() + _BATCH_SECONDS
+                header, limit, due = 0, next_batch_bytes(limit), time.monotonic() + BATCH_SECONDS
             if is_over:
                 return
-            self._receive(_BATCH_SECONDS if lengths else None)
+            self._receive(BATCH_SECONDS if lengths else None)
 
     def _is_copying(self) -> bool:
         """During a COPY, libpq answers with the same result again. After it, this takes the COPY's outcome."""

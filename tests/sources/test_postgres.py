@@ -142,26 +142,26 @@ def test_values_that_duckdb_cannot_hold(postgres, kind, value, shown, as_text):
     assert postgres.attach("COLUMN_TYPES {'t.v': 'VARCHAR'}").sql("SELECT min(v) FROM src.t").fetchall() == [(as_text,)]
 
 
+def make_table_with_a_late_change(postgres, select, change):
+    postgres.remote.run("CREATE TABLE t AS " + select.format(postgres.remote.numbers(60_000)), f"UPDATE t SET {change}")
+    postgres.plain.execute("CREATE TABLE src.t AS " + select.format("range(1, 60001) numbers(n)"))
+    postgres.plain.execute(f"UPDATE src.t SET {change}")
+
+
 @pytest.mark.parametrize(
     ("column", "value"),
     [("s", "chr(31)"), ("s", "chr(30)"), ("s", "''"), ("s", "repeat('long', 50000)"), ("n", "-2136489503")],
 )
 def test_values_that_packing_must_not_confuse(postgres, column, value):
     select = "SELECT nullif(n % 9, 0)::int AS n, nullif((n % 7)::text, '0') AS s, n::int AS id FROM {}"
-    postgres.remote.run("CREATE TABLE t AS " + select.format(postgres.remote.numbers(60_000)))
-    postgres.plain.execute("CREATE TABLE src.t AS " + select.format("range(1, 60001) numbers(n)"))
-    for run, table in ((postgres.remote.run, "t"), (postgres.plain.execute, "src.t")):
-        run(f"UPDATE {table} SET {column} = {value} WHERE id = 59000")
+    make_table_with_a_late_change(postgres, select, f"{column} = {value} WHERE id = 59000")
     assert postgres.check("SELECT count(n), count(s), sum(hash(id, n, s)::HUGEINT) FROM src.t")[0].parts > 2
 
 
 @pytest.mark.parametrize("column", ["n", "s", "d"])
 def test_a_null_in_a_column_that_had_none_so_far(postgres, column):
     select = "SELECT n::int AS n, n::text AS s, (n * 0.5)::decimal(9,1) AS d FROM {}"
-    postgres.remote.run("CREATE TABLE t AS " + select.format(postgres.remote.numbers(60_000)))
-    postgres.plain.execute("CREATE TABLE src.t AS " + select.format("range(1, 60001) numbers(n)"))
-    for run, table in ((postgres.remote.run, "t"), (postgres.plain.execute, "src.t")):
-        run(f"UPDATE {table} SET {column} = NULL WHERE n = 59000")
+    make_table_with_a_late_change(postgres, select, f"{column} = NULL WHERE n = 59000")
     assert postgres.check("SELECT count(COLUMNS(*)), sum(hash(n, s, d)::HUGEINT) FROM src.t")[0].parts > 2
 
 
