@@ -24,7 +24,7 @@ def connect(kind):
 
 def run(connection, sql, check):
     start = time.perf_counter()
-    if sql.startswith(("FROM", "SELECT")):
+    if sql.startswith(("FROM", "SELECT", "WITH")):
         result = connection.sql(sql).to_arrow_table()
     else:
         result = connection.execute(sql).fetchall()

@@ -74,7 +74,7 @@ class Bench:
             with self.postgres.connect("bench") as postgres, self.mysql.connect("bench") as mysql:
                 targets = {"postgres": postgres, "mysql": mysql, "sqlite": self.folder / "bench.db"}
                 for kind in self.kinds:
-                    getattr(tables, f"load_{kind}")(targets[kind], self.duck, name, self.folder)
+                    getattr(tables, f"load_{kind}")(targets[kind], self.duck, name, self.folder, tables.TABLES[name][1])
             subprocess.run(["sync"], check=True)
 
     def compare(self, label, kind, sql, runs=None):

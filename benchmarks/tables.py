@@ -37,11 +37,15 @@ def generate(duck, name, folder):
     if name == "lineitem":
         generator = Path(sys.executable).with_name("tpchgen-cli")
         subprocess.run([generator, "parquet", "-s", "1", "--tables", "lineitem", "--output-dir", folder], check=True)
-    duck.execute(f"CREATE TABLE {name} AS {TABLES[name][0].replace('{folder}', str(folder))}")
+    create(duck, name, TABLES[name][0].replace("{folder}", str(folder)), folder)
+
+
+def create(duck, name, query, folder):
+    duck.execute(f"CREATE TABLE {name} AS {query}")
     duck.execute(f"COPY {name} TO '{folder}/{name}.tsv' (HEADER false, DELIMITER '\t', QUOTE '', NULL '\\N')")
 
 
-def _create(duck, name):
+def _definition(duck, name, key):
     relation = duck.table(name)
     columns = []
     for column, kind in zip(relation.columns, map(str, relation.types), strict=True):
@@ -50,25 +54,30 @@ def _create(duck, name):
             kind = f"VARCHAR({longest})" if longest < 256 else "TEXT"
         columns.append(f"{column} {kind.replace('DOUBLE', 'DOUBLE PRECISION')}")
     return [
-        f"CREATE TABLE {name} ({', '.join(columns)}, PRIMARY KEY ({TABLES[name][1]}))",
+        f"CREATE TABLE {name} ({', '.join(columns)}, PRIMARY KEY ({key}))",
         f"CREATE VIEW {name}_view AS SELECT * FROM {name}",
     ]
 
 
-def load_postgres(admin, duck, name, folder):
-    admin.execute(";".join(_create(duck, name)))
+def _indexing(name, indexes):
+    return [f"CREATE INDEX {name}_{number} ON {name} ({columns})" for number, columns in enumerate(indexes)]
+
+
+def load_postgres(admin, duck, name, folder, key, indexes=()):
+    admin.execute(";".join(_definition(duck, name, key)))
     with admin.cursor().copy(f"COPY {name} FROM STDIN") as copy, (folder / f"{name}.tsv").open("rb") as file:
         while block := file.read(1 << 20):
             copy.write(block)
-    admin.execute(f"VACUUM ANALYZE {name}")
-    admin.execute("CHECKPOINT")
+    for statement in [*_indexing(name, indexes), f"VACUUM ANALYZE {name}", "CHECKPOINT"]:
+        admin.execute(statement)
 
 
-def load_mysql(admin, duck, name, folder):
+def load_mysql(admin, duck, name, folder, key, indexes=()):
     load = f"LOAD DATA LOCAL INFILE '{folder}/{name}.tsv' INTO TABLE {name} CHARACTER SET utf8mb4"
     for statement in [
-        *_create(duck, name),
+        *_definition(duck, name, key),
         load,
+        *_indexing(name, indexes),
         f"ANALYZE TABLE {name}",
         f"FLUSH TABLES {name} FOR EXPORT",
         "UNLOCK TABLES",
@@ -76,9 +85,9 @@ def load_mysql(admin, duck, name, folder):
         admin.cursor().execute(statement)
 
 
-def load_sqlite(path, duck, name, folder):
+def load_sqlite(path, duck, name, folder, key):
     with contextlib.closing(sqlite3.connect(path)) as database, (folder / f"{name}.tsv").open(encoding="utf-8") as file:
-        database.executescript(";".join(_create(duck, name)))
+        database.executescript(";".join(_definition(duck, name, key)))
         values = ", ".join(["nullif(?, '\\N')"] * len(duck.table(name).columns))
         with database:
             database.executemany(f"INSERT INTO {name} VALUES ({values})", (line[:-1].split("\t") for line in file))

@@ -37,10 +37,11 @@ def _quoted(text: str) -> str:
     return f"""'"' || replace({text}, '"', '""') || '"'"""
 
 
-def macros_sql(query_log: str) -> str:
+def macros_sql(query_log: str, fallback_log: str) -> str:
     """Temporary macros for one connection. SHOW and information_schema are built on the last two."""
     return f"""
         CREATE OR REPLACE TEMP MACRO duckfed_queries() AS TABLE FROM {query_log};
+        CREATE OR REPLACE TEMP MACRO duckfed_fallbacks() AS TABLE FROM {fallback_log};
         CREATE OR REPLACE TEMP MACRO remote_scan
             (source, name) AS TABLE (FROM query(
                 'FROM ' || {_quoted("source")} || '.' || regexp_replace({_quoted("name")}, '\\.', '"."'))),

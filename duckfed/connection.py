@@ -104,9 +104,11 @@ class Connection:
     def execute(self, query: str | duckdb.Statement, parameters: object = None) -> Self:
         """Run SQL, as `DuckDBPyConnection.execute` does."""
 
+        def submit(sql: str, values: object) -> None:
+            engine.as_caller(self.duckdb.execute, query if sql is script else sql, values)
+
         def run(sql: str, values: object) -> None:
-            statement = query if sql is script else sql
-            self._runner.run(self.duckdb, sql, lambda: engine.as_caller(self.duckdb.execute, statement, values))
+            self._runner.run_planned(self.duckdb, sql, values, submit, ends_result=True)
 
         script = _text(query)
         run_script(self.duckdb, self._runner, script, parameters, run)
@@ -199,6 +201,8 @@ class Connection:
         @functools.wraps(attribute)
         def method(*args: Any, **kwargs: Any) -> Any:
             result = self._runner.guard(self.duckdb, lambda: engine.as_caller(attribute, *args, **kwargs))
+            if self._runner.planner.has_leftovers:
+                self._runner.planner.tidy(self.duckdb, self._runner.federation)
             return self if result is self.duckdb else result
 
         return method

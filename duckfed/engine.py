@@ -15,14 +15,18 @@ from duckdb import _seam
 from duckdb._sources import ArrowScanSource, nodes
 
 from duckfed.translate.dialect import RefusedError
-from duckfed.translate.expressions import Comparison, Condition, Junction, NullTest, Operator
+from duckfed.translate.expressions import Call, Constant, Expr, Ref, negated
+from duckfed.translate.types import BOOLEAN, SqlType
 
 T = TypeVar("T")
 Predicate = nodes.Node
 Handle = _seam.SourceHandle
+Signature = _seam.Signature
+_submit = _seam.submit
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _MAX_DEPTH = 50
+_COLUMN_TYPE = "that of the column"
 _CALL = compile("__duckfed_call__()", "<duckfed>", "eval")
 
 
@@ -49,21 +53,62 @@ def create_owning_view(connection: duckdb.DuckDBPyConnection, name: tuple[str, .
     connection._create_view(name, sql, sources=[handle])
 
 
-def to_condition(predicate: Predicate, depth: int = 0) -> Condition:
+def bind(connection: duckdb.DuckDBPyConnection, sql: str, values: Any = None) -> Signature:
+    """A statement's columns. Nothing runs, and a failure leaves the transaction as it was."""
+    return as_caller(_seam.bind, connection, sql, values=values)
+
+
+def submit(connection: duckdb.DuckDBPyConnection, sql: str, values: Any = None) -> _seam.Result:
+    """Run a statement. Unlike `execute`, this leaves a result that has been read to its end in place."""
+    return as_caller(_submit, connection, sql, values)
+
+
+def catalog_version(connection: duckdb.DuckDBPyConnection) -> int:
+    """Goes up by one with each statement on any connection to the database that is not a plain query."""
+    return _seam.catalog_version(connection)
+
+
+def table_kind(connection: duckdb.DuckDBPyConnection, name: tuple[str, ...]) -> str:
+    """ "table", "view" or "none"."""
+    return _seam.table_kind(connection, name)
+
+
+def type_name(sql_type: Any) -> SqlType:
+    """None if the type carries a collation, which its name would not show."""
+    return str(sql_type) if _seam.collation(sql_type) == "" else None
+
+
+def parameter_sql(value: object) -> str:
+    """SQL that means what `value` means as a parameter, unless it is a string, which is then a bare literal."""
+    return _seam.value_literal(value)
+
+
+def average_template(of_type: str) -> tuple[str, ...]:
+    """The SQL around a count and a sum in units of the type's last digit that gives avg(), to the last bit."""
+    return "finalize(to_aggregate_state({'count': ", ", 'value': ", f"}}, 'avg', ['{of_type}']))"
+
+
+def to_condition(predicate: Predicate, depth: int = 0) -> Expr:
+    """A filter that DuckDB offers a scan. It has given each constant the type of its column."""
     if depth > _MAX_DEPTH:
         raise RefusedError(f"it nests more than {_MAX_DEPTH} deep")
     match predicate:
-        case nodes.Binary(op="AND" | "OR" as junction):
-            return Junction(junction, tuple(to_condition(each, depth + 1) for each in _chained(predicate)))
+        case nodes.Binary(op="AND" | "OR" as name):
+            return Call(name.lower(), tuple(to_condition(each, depth + 1) for each in _chained(predicate)), BOOLEAN)
         case nodes.Unary(op="NOT", operand=operand):
-            return to_condition(operand, depth + 1).negated()
-        case nodes.Postfix(op="IS NULL" | "IS NOT NULL" as test, operand=nodes.Col(parts=(column,))):
-            return NullTest(column, test == "IS NULL")
+            return negated(to_condition(operand, depth + 1))
+        case nodes.Postfix(op="IS NULL" | "IS NOT NULL" as name, operand=nodes.Col(parts=(column,))):
+            return _test(name.lower(), column, ())
         case nodes.In(operand=nodes.Col(parts=(column,)), values=values):
-            return Comparison(column, "IN", tuple(map(_constant, values)))
-        case nodes.Binary(op="=" | "!=" | "<" | "<=" | ">" | ">=" as operator, left=nodes.Col(parts=(column,))):
-            return Comparison(column, cast(Operator, operator.replace("!=", "<>")), (_constant(predicate.right),))
+            return _test("in", column, values)
+        case nodes.Binary(op="=" | "!=" | "<" | "<=" | ">" | ">=" as name, left=nodes.Col(parts=(column,))):
+            return _test(name.replace("!=", "<>"), column, [predicate.right])
     raise RefusedError("it is not a test of a whole column")
+
+
+def _test(name: str, column: str, constants: Sequence[Predicate]) -> Expr:
+    values = (Constant(str(number), _COLUMN_TYPE, _constant(each)) for number, each in enumerate(constants))
+    return Call(name, (Ref(column, _COLUMN_TYPE), *values), BOOLEAN)
 
 
 def _chained(junction: nodes.Binary) -> list[Predicate]:
@@ -112,15 +157,15 @@ class _Locals(Mapping[str, Any]):
         return len(self._frame.f_locals)
 
 
-RelationRunner = Callable[[duckdb.DuckDBPyConnection, str, Callable[[], Any]], Any]
+#: Given a connection, SQL, its parameters and the way to run any such pair, gives the result.
+RelationRunner = Callable[[duckdb.DuckDBPyConnection, str, Any, Callable[[str, Any], Any]], Any]
 
 
 @functools.cache
 def intercept_relations(runner: RelationRunner) -> None:
-    """Send every execution of a lazy relation through `runner(connection, sql, execute)`."""
-    submit = _seam.submit
+    """Send every execution of a lazy relation through `runner`."""
 
-    def intercepted(con: duckdb.DuckDBPyConnection, sql: str, *args: Sequence[Any], **kwargs: Any) -> Any:
-        return runner(con, sql, lambda: as_caller(submit, con, sql, *args, **kwargs))
+    def intercepted(con: duckdb.DuckDBPyConnection, sql: str, values: Any, *args: Any, **kwargs: Any) -> Any:
+        return runner(con, sql, values, lambda *statement: as_caller(_submit, con, *statement, *args, **kwargs))
 
-    _seam.submit = intercepted  # type: ignore[assignment]
+    _seam.submit = intercepted

@@ -21,3 +21,7 @@ class ReadOnlyError(duckdb.PermissionException):
 
 class TableChangedError(SourceError):
     """A table has changed under a query. The same query can be run again."""
+
+
+class FragmentError(SourceError):
+    """A source failed at work that the planner gave it. With the planner off, the query may succeed."""

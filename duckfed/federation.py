@@ -6,7 +6,7 @@ import os
 import threading
 import weakref
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import duckdb
 from duckdb import DuckDBPyConnection
@@ -15,7 +15,7 @@ from duckfed import engine, plugins
 from duckfed.catalog import Catalog, macros_sql
 from duckfed.errors import ConfigurationError
 from duckfed.names import fold
-from duckfed.querylog import QueryLog
+from duckfed.querylog import FallbackLog, QueryLog
 from duckfed.reading.scope import Scope
 from duckfed.scanner import Scanner
 from duckfed.secrets import Secrets
@@ -43,6 +43,9 @@ class Federation:
         self.scopes: weakref.WeakSet[Scope] = weakref.WeakSet()
         self._log = QueryLog()
         self._log_handle = engine.register(connection, self._log, "duckfed_queries")
+        self.fallbacks = FallbackLog()
+        self._fallbacks_handle = engine.register(connection, self.fallbacks, "duckfed_fallbacks")
+        self.planner_mode: Literal["on", "off", "force"] = "on"
         self._catalogs: list[Catalog] = []
         self._lock = threading.RLock()
         weakref.finalize(self, _close, self._catalogs)
@@ -63,7 +66,11 @@ class Federation:
         return federation
 
     def define_macros(self, connection: DuckDBPyConnection) -> None:
-        connection.execute(macros_sql(self._log_handle.name))
+        connection.execute(macros_sql(self._log_handle.name, self._fallbacks_handle.name))
+
+    @property
+    def has_sources(self) -> bool:
+        return bool(self._catalogs)
 
     def catalog_named(self, name: str) -> Catalog | None:
         return next((each for each in reversed(self._catalogs) if fold(each.source.name) == fold(name)), None)

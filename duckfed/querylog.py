@@ -1,4 +1,4 @@
-"""What was sent where: the rows of `duckfed_queries()`, and the `duckfed` logger."""
+"""What was sent where: the rows of `duckfed_queries()` and `duckfed_fallbacks()`, and the `duckfed` logger."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import duckdb
 import pyarrow as pa
@@ -19,6 +20,8 @@ from duckfed.scanner import Batch
 log = logging.getLogger("duckfed")
 
 KEPT_QUERIES = 10_000
+#: Lists of keys make SQL long, so only the latest few such statements are kept whole.
+_LONG_SQL, _KEPT_LONG = 10_000, 20
 
 _SCHEMA = pa.schema(
     {
@@ -69,21 +72,52 @@ class Query:
         )
 
 
-class QueryLog(ScanSource):
-    def __init__(self) -> None:
+class _Log(ScanSource):
+    """The latest entries, each of which has an attribute for every column."""
+
+    def __init__(self, schema: pa.Schema) -> None:
         super().__init__()
-        self._queries: deque[Query] = deque(maxlen=KEPT_QUERIES)
+        self._schema = schema
+        self._entries: deque[Any] = deque(maxlen=KEPT_QUERIES)
         self._numbers = itertools.count(1)
+
+    def __arrow_c_schema__(self) -> object:
+        return self._schema.__arrow_c_schema__()
+
+    def stream(self, columns: Sequence[int] | None, filters: Sequence[Predicate]) -> tuple[object, bool]:
+        entries = self._entries.copy()
+        values = {name: [getattr(entry, name) for entry in entries] for name in self._schema.names}
+        return pa.table(values, self._schema).__arrow_c_stream__(), False
+
+
+class QueryLog(_Log):
+    def __init__(self) -> None:
+        super().__init__(_SCHEMA)
+        self._long: deque[Query] = deque()
 
     def start(self, source: str, sql: str) -> Query:
         query = Query(next(self._numbers), source, sql)
-        self._queries.append(query)
+        self._entries.append(query)
+        if len(sql) > _LONG_SQL:
+            self._long.append(query)
+            if len(self._long) > _KEPT_LONG:
+                older = self._long.popleft()
+                older.sql = f"{older.sql[:_LONG_SQL]}... ({len(older.sql):,} characters)"
         return query
 
-    def __arrow_c_schema__(self) -> object:
-        return _SCHEMA.__arrow_c_schema__()
 
-    def stream(self, columns: Sequence[int] | None, filters: Sequence[Predicate]) -> tuple[object, bool]:
-        queries = self._queries.copy()
-        values = {name: [getattr(query, name) for query in queries] for name in _SCHEMA.names}
-        return pa.table(values, _SCHEMA).__arrow_c_stream__(), False
+class _Fallback(NamedTuple):
+    id: int
+    reason: str
+    started: datetime.datetime
+
+
+class FallbackLog(_Log):
+    """What the planner left to plain scans."""
+
+    def __init__(self) -> None:
+        super().__init__(pa.schema({"id": pa.int64(), "reason": pa.string(), "started": pa.timestamp("us", "UTC")}))
+
+    def add(self, reason: str) -> None:
+        log.info("the planner fell back on plain scans: %s", reason)
+        self._entries.append(_Fallback(next(self._numbers), reason, datetime.datetime.now(datetime.UTC)))

@@ -1,17 +1,17 @@
-"""One read of a remote table, from the Select that is sent to batches that match the declared schema."""
+"""One read of a source, from the Selects that are sent to batches that match the declared schema."""
 
 from __future__ import annotations
 
 import contextlib
 import functools
 from collections.abc import Callable, Generator, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import pyarrow as pa
 
-from duckfed.errors import MisfitError, SourceError, TableChangedError
+from duckfed.errors import FragmentError, MisfitError, SourceError, TableChangedError
 from duckfed.reading.convert import convert_column, sql_type_name
-from duckfed.reading.job import Job, Read
+from duckfed.reading.job import Job, Part
 from duckfed.reading.scope import Scope
 from duckfed.reading.snapshot import Snapshot
 from duckfed.scanner import (
@@ -28,72 +28,84 @@ from duckfed.scanner import (
 from duckfed.source import Source
 from duckfed.tables import MARKER, LocalColumn, LocalTable
 from duckfed.translate.dialect import quote_text
-from duckfed.translate.expressions import Comparison, Condition, leaves
 
 _MAX_COUNTED_ROWS = 1 << 20
 
 
-class Filter(NamedTuple):
-    condition: Condition
-    sql: str
-
-
-class TableRead:
-    def __init__(self, source: Source, table: LocalTable, schema: pa.Schema, filters: Sequence[Filter]) -> None:
-        self._source = source
-        self._table = table
+class Read:
+    def __init__(
+        self,
+        source: Source,
+        tables: Sequence[LocalTable],
+        selects: Sequence[Select[Any]],
+        columns: Sequence[LocalColumn],
+        schema: pa.Schema,
+        *,
+        is_computing: bool = False,
+    ) -> None:
+        """Each of `selects` gives `columns`. If `is_computing`, plain scans of the tables may work where it fails."""
+        self.source = source
+        self._tables = tables
+        self._selects = list(selects)
+        self._first = selects[0]
+        self._columns = columns
         self._schema = schema
-        self._label = f"{source.name}.{source.spell(table.remote.name)}"
-        names = [name for name in schema.names if name != MARKER]
-        if source.scanner.dialect.is_loosely_typed:
-            names += [
-                leaf.column for each in filters for leaf in leaves(each.condition) if isinstance(leaf, Comparison)
-            ]
-        self._columns = [table.by_name[name] for name in dict.fromkeys(names)]
-        self._select = Select(
-            table=table.remote,
-            columns=[column.remote for column in self._columns],
-            conditions=[each.sql for each in filters],
-            is_lookup=any(self._is_lookup(each.condition) for each in filters),
-        )
-        self._query = source.log.start(source.name, source.scanner.dialect.select(self._select))
+        self._is_computing = is_computing
+        self.query = source.log.start(source.name, ";\n".join(map(source.scanner.dialect.select, selects)))
         self._splitter: Splitter | None = None
+        self._job: Job[pa.RecordBatch] | None = None
         self._was_widened = False
+        #: Told the number of rows, if all of them are read.
+        self.on_count: Callable[[int], None] | None = None
 
-    def _is_lookup(self, condition: Condition) -> bool:
-        return (
-            isinstance(condition, Comparison)
-            and condition.is_equality
-            and (self._table.pushable[condition.column].indexed)
-        )
-
-    def run(self, snapshot: Snapshot, scope: Scope, on_end: Callable[[], None] | None) -> Iterator[pa.RecordBatch]:
+    def start(self, snapshot: Snapshot, scope: Scope, on_end: Callable[[], None] | None) -> Iterator[pa.RecordBatch]:
         """`on_end` is called when the source has no more to send, which can be before the last batch is taken."""
 
         def end(error: BaseException | None) -> None:
-            self._query.end(error)
+            self.query.end(error)
             if on_end:
                 on_end()
+            if error is None:
+                self._learn()
 
-        job = Job(snapshot, functools.partial(self._next_part, snapshot), end)
+        job = self._job = Job(snapshot, functools.partial(self._next_part, snapshot), end)
         scope.adopt(job)
+        job.start()
+        return self._batches(job, scope)
+
+    def stop(self) -> None:
+        if self._job:
+            self._job.stop(GeneratorExit())
+
+    def _batches(self, job: Job[pa.RecordBatch], scope: Scope) -> Iterator[pa.RecordBatch]:
         try:
             yield from job.run()
         except (DriverError, MisfitValueError) as error:
             raise self._explain(error, scope) from None
-        # The size decides how a table is read, so one that has outgrown its estimate is described again.
-        estimate = self._table.remote.rows
-        if estimate is not None and self._query.rows > 100_000 + 4 * estimate:
-            self._source.forget(self._table.remote.name)
 
-    def _next_part(self, snapshot: Snapshot, session: Session[Any]) -> tuple[Read[pa.RecordBatch], bool]:
-        self._splitter = self._splitter or session.split(self._select)
-        if self._splitter:
+    def _learn(self) -> None:
+        select, query = self._first, self.query
+        if self.on_count:
+            self.on_count(query.rows)
+        is_plain = not (self._is_computing or select.conditions)
+        self.source.link.observe(query.seconds, query.bytes, is_plain_read=is_plain)
+        # The size decides how a table is read, so one that has outgrown its estimate is described again.
+        if not select.from_sql and select.table.rows is not None and query.rows > 100_000 + 4 * select.table.rows:
+            self.source.forget(select.table.name)
+
+    def _next_part(self, snapshot: Snapshot, session: Session[Any]) -> tuple[Part[pa.RecordBatch], bool]:
+        first = self._first
+        is_scan = not (first.from_sql or first.clauses) and first.limit is None
+        if not self.query.parts and is_scan and len(self._selects) == 1:
+            self._splitter = session.split(first)
+        if self._splitter or len(self._selects) > 1:
             snapshot.begin(session)
+        if self._splitter:
             read, is_last = self._splitter(session)
         else:
-            read, is_last = lambda session: session.read(self._select), True
-        self._query.parts += 1
+            select = self._selects.pop(0)
+            read, is_last = lambda session: session.read(select), not self._selects
+        self.query.parts += 1
         return functools.partial(self._read_part, read), is_last
 
     def _read_part(
@@ -101,7 +113,7 @@ class TableRead:
     ) -> Generator[pa.RecordBatch, None, None]:
         with contextlib.closing(read(session)) as batches:
             for batch in batches:
-                self._query.count(batch)
+                self.query.count(batch)
                 if batch.rows:
                     yield from self._conform(batch)
 
@@ -121,30 +133,38 @@ class TableRead:
         try:
             return convert_column(name, values, column.convert)
         except MisfitValueError:
-            if name in self._table.digits and self._source.widen(self._table, name, values):
+            table = self._tables[0]
+            if not self._is_computing and name in table.digits and self.source.widen(table, name, values):
                 self._was_widened = True
             raise
 
     def _explain(self, error: DriverError | MisfitValueError, scope: Scope) -> Exception:
+        source = self.source
+        spellings = {table: source.spell(table.remote.name) for table in self._tables}
+        label = ", ".join(f"{source.name}.{name}" for name in spellings.values())
         if self._was_widened and isinstance(error, MisfitValueError):
             return TableChangedError(
-                f"Column {error.column} of {self._label} holds {error.value}, which needs more digits than the "
+                f"Column {error.column} of {label} holds {error.value}, which needs more digits than the "
                 "sampled rows did. The column is wider now: run the query again"
             )
         if isinstance(error, StaleSnapshotError):
-            self._source.forget(self._table.remote.name)
-            return TableChangedError(f"Could not read {self._label}: {error}")
+            for table in spellings:
+                source.forget(table.remote.name)
+            return TableChangedError(f"Could not read {label}: {error}")
         if isinstance(error, RejectedError | MisfitValueError):
             with contextlib.suppress(SourceError):
-                if self._source.has_changed(self._table, scope):
-                    return TableChangedError(f"The columns of {self._label} have changed: run the query again")
+                if any(source.has_changed(table, scope) for table in spellings):
+                    return TableChangedError(f"The columns of {label} have changed: run the query again")
+            if self._is_computing:
+                cause = error if isinstance(error, RejectedError) else f"{error.value} does not fit its type"
+                return FragmentError(f"{source.name} could not compute its part of the query, on {label}: {cause}")
         if isinstance(error, DriverError):
-            return SourceError(f"Could not read {self._label}: {error}")
+            return SourceError(f"Could not read {label}: {error}")
         column = next(column for column in self._columns if column.remote.name == error.column)
-        path = quote_text(f"{self._source.spell(self._table.remote.name)}.{error.column}")
+        path = quote_text(f"{spellings[self._tables[0]]}.{error.column}")
         other_type = "BLOB" if pa.types.is_string(column.type) else "VARCHAR"
         return MisfitError(
-            f"Column {error.column} ({column.remote.remote_type}) of {self._label} holds {error.value}, which does "
-            f"not fit {sql_type_name(column.type)}. To read it as another type, attach {self._source.name} with "
+            f"Column {error.column} ({column.remote.remote_type}) of {label} holds {error.value}, which does "
+            f"not fit {sql_type_name(column.type)}. To read it as another type, attach {source.name} with "
             f"COLUMN_TYPES {{{path}: '{other_type}'}}"
         )

@@ -14,6 +14,7 @@ from duckdb import DuckDBPyConnection
 from duckfed import ctrl_c, engine
 from duckfed.errors import ReadOnlyError, TableChangedError
 from duckfed.federation import Federation
+from duckfed.planner.planner import Planner, Run
 from duckfed.reading.scope import Scope
 from duckfed.sql.tokens import split_script
 from duckfed.transaction import Transaction
@@ -35,6 +36,7 @@ class Runner:
     def __init__(self, federation: Federation) -> None:
         self._federation = weakref.ref(federation)
         self.scope = Scope()
+        self.planner = Planner()
         self.transaction = Transaction(self.scope)
         #: Macros that were defined in a transaction go if it is rolled back.
         self._may_lose_macros = False
@@ -63,6 +65,15 @@ class Runner:
         if self.transaction.is_open:
             self.transaction.find_out(connection)
         return self.bind(connection, sql, call, runs=_MAX_RUNS if may_repeat and not self.transaction.is_open else 1)
+
+    def run_planned(
+        self, connection: DuckDBPyConnection, sql: str, values: object, run: Run[T], *, ends_result: bool
+    ) -> T:
+        """`run` gives DuckDB SQL and its parameters: this statement, or what the planner has left of it."""
+        federation = self.federation
+        return self.run(
+            connection, sql, lambda: self.planner.run(connection, federation, sql, values, run, ends_result=ends_result)
+        )
 
     def bind(self, connection: DuckDBPyConnection, sql: str, call: Callable[[], T], *, runs: int = 1) -> T:
         """Like `run`, for a call that only makes a relation, and so must leave an open result alone."""
@@ -111,6 +122,6 @@ class Runner:
         return next((catalog.source.name for name in names if (catalog := self.federation.catalog_named(name))), None)
 
 
-def _run_relation(connection: DuckDBPyConnection, sql: str, call: Callable[[], T]) -> T:
+def _run_relation(connection: DuckDBPyConnection, sql: str, values: object, run: Run[T]) -> T:
     runner = _runners.get(connection)
-    return runner.run(connection, sql, call) if runner else call()
+    return runner.run_planned(connection, sql, values, run, ends_result=False) if runner else run(sql, values)

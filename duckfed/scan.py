@@ -7,19 +7,20 @@ import logging
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import pyarrow as pa
 
 from duckfed import engine
 from duckfed.errors import ConfigurationError
-from duckfed.read import Filter, TableRead
+from duckfed.read import Read
 from duckfed.reading.scope import Scope, Statement
-from duckfed.scanner import TableName
+from duckfed.scanner import Select, TableName
 from duckfed.source import Source
 from duckfed.tables import MARKER, LocalTable
-from duckfed.translate.conditions import translate
 from duckfed.translate.dialect import RefusedError
-from duckfed.translate.expressions import NullTest
+from duckfed.translate.expressions import Expr, is_call, parts_of, tested_column
+from duckfed.translate.translator import Translator
 
 log = logging.getLogger("duckfed")
 
@@ -27,44 +28,70 @@ log = logging.getLogger("duckfed")
 _REPLAY_BYTES = 8 << 20
 
 
-class _PlannedScan:
-    """One scan in one of DuckDB's plans."""
+class Filter(NamedTuple):
+    condition: Expr
+    sql: str
 
-    def __init__(self, source: Source, table: LocalTable, statement: Statement) -> None:
-        self.table = table
+
+class PlannedScan:
+    """One scan in a statement, which keeps the statement's snapshot of its source until it has been read."""
+
+    def __init__(self, source: Source, statement: Statement) -> None:
         self._source = source
         self._statement = statement
         self._unfinished = threading.Lock()
-        self._replay: tuple[pa.Schema, list[pa.RecordBatch]] | None = None
         statement.add_scan(source.pool)
 
     def finish(self) -> None:
         if self._unfinished.acquire(blocking=False):
             self._statement.finish_scan(self._source.pool)
 
+    def start(self, read: Read) -> Iterator[pa.RecordBatch]:
+        statement, pool = self._statement, self._source.pool
+        if self._unfinished.locked():
+            self._unfinished = threading.Lock()
+            statement.add_scan(pool)
+        batches = read.start(statement.snapshot(pool), statement.scope, None if statement.may_rescan else self.finish)
+        return _reported(batches, statement.scope)
+
+
+class _PlannedTableScan(PlannedScan):
+    def __init__(self, source: Source, table: LocalTable, statement: Statement) -> None:
+        super().__init__(source, statement)
+        self.table = table
+        self._replay: tuple[pa.Schema, list[pa.RecordBatch]] | None = None
+
     def batches(self, schema: pa.Schema, filters: Sequence[Filter]) -> Iterator[pa.RecordBatch]:
         if self._replay and self._replay[0] == schema:
             yield from self._replay[1]
             return
-        statement = self._statement
-        if self._unfinished.locked():
-            self._unfinished = threading.Lock()
-            statement.add_scan(self._source.pool)
-        read = TableRead(self._source, self.table, schema, filters)
-        on_end = None if statement.may_rescan else self.finish
         kept, size = [], 0
-        with _reporting_to(statement.scope):
-            for batch in read.run(statement.snapshot(self._source.pool), statement.scope, on_end):
-                size += batch.get_total_buffer_size()
-                kept.append(batch)
-                if size > _REPLAY_BYTES:
-                    kept.clear()
-                yield batch
+        for batch in self.start(self._read(schema, filters)):
+            size += batch.get_total_buffer_size()
+            kept.append(batch)
+            if size > _REPLAY_BYTES:
+                kept.clear()
+            yield batch
         if size <= _REPLAY_BYTES:
             self._replay = schema, kept
 
+    def _read(self, schema: pa.Schema, filters: Sequence[Filter]) -> Read:
+        table, names = self.table, [name for name in schema.names if name != MARKER]
+        if self._source.scanner.dialect.is_loosely_typed:
+            tested = (tested_column(part) for each in filters for part in parts_of(each.condition))
+            names += [column.name for column in tested if column]
+        columns = [table.by_name[name] for name in dict.fromkeys(names)]
+        equalities = (tested_column(each.condition) for each in filters if is_call(each.condition, "=", "in"))
+        select = Select(
+            table=table.remote,
+            columns=[column.remote for column in columns],
+            conditions=[each.sql for each in filters],
+            is_lookup=any(column and table.by_name[column.name].remote.indexed for column in equalities),
+        )
+        return Read(self._source, [table], [select], columns, schema)
 
-_accepted: weakref.WeakKeyDictionary[engine.Predicate, Filter | _PlannedScan] = weakref.WeakKeyDictionary()
+
+_accepted: weakref.WeakKeyDictionary[engine.Predicate, Filter | _PlannedTableScan] = weakref.WeakKeyDictionary()
 
 
 class _LastBound(threading.local):
@@ -72,9 +99,21 @@ class _LastBound(threading.local):
 
     def __init__(self) -> None:
         self.tables: weakref.WeakKeyDictionary[TableScan, LocalTable] = weakref.WeakKeyDictionary()
+        self.watched: list[tuple[Source, LocalTable]] | None = None
 
 
 _last_bound = _LastBound()
+
+
+@contextlib.contextmanager
+def watching_binds() -> Iterator[list[tuple[Source, LocalTable]]]:
+    """The remote tables that DuckDB binds meanwhile on this thread."""
+    watched: list[tuple[Source, LocalTable]] = []
+    _last_bound.watched = watched
+    try:
+        yield watched
+    finally:
+        _last_bound.watched = None
 
 
 class TableScan(engine.ScanSource):
@@ -87,6 +126,8 @@ class TableScan(engine.ScanSource):
         scope = Scope.current()
         with _reporting_to(scope):
             table = _last_bound.tables[self] = self._source.table(self._name, scope)
+        if _last_bound.watched is not None:
+            _last_bound.watched.append((self._source, table))
         return table.schema.__arrow_c_schema__()
 
     @property
@@ -100,11 +141,12 @@ class TableScan(engine.ScanSource):
         table = self._table
         try:
             condition = engine.to_condition(predicate)
-            if condition == NullTest(MARKER, is_null=True):
-                scan = _accepted[predicate] = _PlannedScan(self._source, table, Statement.being_planned())
+            if any(ref.name == MARKER for ref in condition.refs):
+                scan = _accepted[predicate] = _PlannedTableScan(self._source, table, Statement.being_planned())
                 weakref.finalize(predicate, scan.finish).atexit = False
             else:
-                sql = translate(condition, table.pushable, self._source.scanner.dialect)
+                columns = {ref: table.by_name[ref.name].remote for ref in condition.refs}
+                sql = Translator(self._source.scanner.dialect, columns).condition(condition)
                 _accepted[predicate] = Filter(condition, sql)
         except RefusedError as refusal:
             if log.isEnabledFor(logging.DEBUG):
@@ -115,8 +157,8 @@ class TableScan(engine.ScanSource):
     def stream(self, columns: Sequence[int] | None, filters: Sequence[engine.Predicate]) -> tuple[object, bool]:
         accepted = [_accepted[predicate] for predicate in filters]
         # With filter pushdown turned off, DuckDB keeps the marker's filter to itself.
-        scan = next((each for each in accepted if isinstance(each, _PlannedScan)), None)
-        scan = scan or _PlannedScan(self._source, self._table, Statement())
+        scan = next((each for each in accepted if isinstance(each, _PlannedTableScan)), None)
+        scan = scan or _PlannedTableScan(self._source, self._table, Statement())
         schema = scan.table.schema if columns is None else pa.schema(map(scan.table.schema.field, columns))
         batches = scan.batches(schema, [each for each in accepted if isinstance(each, Filter)])
         return pa.RecordBatchReader.from_batches(schema, batches).__arrow_c_stream__(), columns is not None
@@ -132,6 +174,11 @@ class AmbiguousName(engine.ScanSource):
     def __arrow_c_schema__(self) -> object:
         with _reporting_to(Scope.current()):
             raise ConfigurationError(self._message)
+
+
+def _reported(batches: Iterator[pa.RecordBatch], scope: Scope) -> Iterator[pa.RecordBatch]:
+    with _reporting_to(scope):
+        yield from batches
 
 
 @contextlib.contextmanager

@@ -53,6 +53,12 @@ class Column:
     indexed: bool = False
     #: Set by duckfed when the user chose another type: the scanner must deliver the values as text.
     as_text: bool = False
+    is_nullable: bool = True
+    #: The SQL that stands for it, where that is not its name: in a join, or for a computed value.
+    reference: str | None = None
+    is_computed: bool = False
+    #: Set by duckfed when the values that DuckDB sees are not the source's, so that nothing is computed from them.
+    is_opaque: bool = False
 
 
 C = TypeVar("C", bound=Column)
@@ -68,15 +74,42 @@ class Table(Generic[C]):
 
 @dataclass(frozen=True, kw_only=True)
 class Select(Generic[C]):
-    """One read of a table. With no columns, only the number of rows is wanted."""
+    """One read. With no columns, only the number of rows is wanted."""
 
     table: Table[C]
     columns: Sequence[C]
     #: Remote SQL conditions, all of which must hold.
     conditions: Sequence[str] = ()
-    #: Whether a condition picks single values of an indexed column, so that splitting the read would only slow it.
+    #: Whether the conditions are known to pick few rows, so that splitting the read would only slow it.
     is_lookup: bool = False
+    #: No more rows than this are needed.
     limit: int | None = None
+
+    # Only a source with a QueryDialect is sent the rest.
+    offset: int = 0
+    #: What follows FROM, where that is not just `table`, and the other tables that the query reads.
+    from_sql: str | None = None
+    other_tables: Sequence[Table[C]] = ()
+    #: GROUP BY, HAVING and ORDER BY.
+    clauses: str = ""
+
+
+class ColumnStatistics(NamedTuple):
+    distinct: float | None = None
+    #: The bytes in an average value.
+    width: float | None = None
+    #: Whether no two rows share a value.
+    is_unique: bool = False
+    #: Whether the rows are stored in its order, so that those of a range lie together.
+    is_clustered: bool = False
+
+
+class RowEstimate(NamedTuple):
+    """What a source expects of a filtered read."""
+
+    rows: float | None
+    #: How many rows it would fetch through an index; None if it would scan the table.
+    fetched: float | None = None
 
 
 class Batch(NamedTuple):
@@ -156,6 +189,14 @@ class Session(ABC, Generic[C]):
     def split(self, select: Select[C]) -> Splitter | None:
         """A way to read in parts, several at a time, or None if one `read` is best."""
         return None
+
+    def statistics(self, tables: Sequence[Table[C]]) -> Sequence[Mapping[str, ColumnStatistics]]:
+        """What is known of each table's columns, by name. The planner copes with whatever is missing."""
+        return [{} for _ in tables]
+
+    def estimate(self, selects: Sequence[Select[C]]) -> Sequence[RowEstimate | None]:
+        """What each read would give, without running it, and in one round trip if that can be done."""
+        return [None for _ in selects]
 
     def begin(self) -> object:
         """Make all reads until `end` see one snapshot. Returns a token for `join`."""

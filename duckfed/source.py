@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Callable, Generator, Mapping
 from typing import Any, TypeVar
 
 import pyarrow as pa
 
 from duckfed.errors import ConfigurationError, SourceError, TableChangedError
+from duckfed.link import Link
 from duckfed.querylog import QueryLog
 from duckfed.reading.decimals import SAMPLE_ROWS, Digits, is_unsized
 from duckfed.reading.job import Job
 from duckfed.reading.pool import Pool
 from duckfed.reading.scope import Scope
+from duckfed.reading.snapshot import Snapshot
 from duckfed.scanner import (
     DriverError,
     Listing,
@@ -40,6 +43,7 @@ class Source:
         self.scanner = scanner
         self.log = log
         self.pool = Pool(scanner, options.max_connections, options.timeout)
+        self.link = Link()
         self._tables: dict[TableName, LocalTable] = {}
         self._described: dict[TableName, Table[Any]] = {}
         self._describes = 0
@@ -69,6 +73,9 @@ class Source:
             remote = self._described.pop(name, None) or self._describe(name, scope)
             self._remember(remote, self._sample(remote, scope))
         return self._tables[name]
+
+    def is_current(self, table: LocalTable) -> bool:
+        return self._tables.get(table.remote.name) is table
 
     def has_changed(self, table: LocalTable, scope: Scope) -> bool:
         """Look at the table again, and say whether its columns differ from what `table` has."""
@@ -138,14 +145,21 @@ class Source:
             self._ask(measure, scope, f"sample the decimals of {self.name}.{self.spell(remote.name)}")
         return digits
 
-    def _ask(self, question: Callable[[Session[Any]], T], scope: Scope, purpose: str) -> T:
+    def start_asking(self, question: Callable[[Session[Any]], T], snapshot: Snapshot, scope: Scope) -> Job[T]:
         def read(session: Session[Any]) -> Generator[T, None, None]:
-            yield question(session)
+            start = time.perf_counter()
+            answer = question(session)
+            self.link.observe(time.perf_counter() - start)
+            yield answer
 
-        job = Job(scope.snapshot(self.pool), lambda _: (read, True), on_end=lambda _: None)
+        job = Job(snapshot, lambda _: (read, True), on_end=lambda _: None)
         scope.adopt(job)
+        job.start()
+        return job
+
+    def _ask(self, question: Callable[[Session[Any]], T], scope: Scope, purpose: str) -> T:
         try:
-            (answer,) = job.run()
+            (answer,) = self.start_asking(question, scope.snapshot(self.pool), scope).run()
         except DriverError as error:
             kind = TableChangedError if isinstance(error, StaleSnapshotError) else SourceError
             raise kind(f"Could not {purpose}: {error}") from None

@@ -27,8 +27,6 @@ class LocalColumn:
     #: What to ask the scanner for.
     remote: Column
     convert: Converter
-    #: Whether the source's values are the ones that DuckDB sees, so that the source may test them.
-    is_pushable: bool = True
 
 
 class LocalTable:
@@ -43,19 +41,17 @@ class LocalTable:
         ]
         self.schema = pa.schema([(MARKER, pa.null()), *((column.name, column.type) for column in self.columns)])
         self.by_name = {column.name: column for column in self.columns}
-        self.pushable = {column.name: column.remote for column in self.columns if column.is_pushable}
 
 
 def _local_column(name: str, column: Column, override: str | None, digits: Mapping[str, Digits]) -> LocalColumn:
     if override:
         cast = functools.partial(cast_text, sql_type=override)
-        as_text = dataclasses.replace(column, as_text=True)
-        return LocalColumn(name, cast(pa.nulls(1, pa.binary())).type, as_text, cast, is_pushable=False)
-    is_exact = True
+        as_text = dataclasses.replace(column, as_text=True, is_opaque=True)
+        return LocalColumn(name, cast(pa.nulls(1, pa.binary())).type, as_text, cast)
     if is_unsized(column.type):
-        is_exact = digits[column.name].fit_a_decimal
-        column = dataclasses.replace(column, type=digits[column.name].size(column.type))
-    return LocalColumn(name, column.type, column, functools.partial(convert, target=column.type), is_exact)
+        needed = digits[column.name]
+        column = dataclasses.replace(column, type=needed.size(column.type), is_opaque=not needed.fit_a_decimal)
+    return LocalColumn(name, column.type, column, functools.partial(convert, target=column.type))
 
 
 def parse_overrides(column_types: Mapping[str, str], listing: Listing) -> dict[TableName, dict[str, str]]:

@@ -36,8 +36,7 @@ class Transaction:
             current = _transaction_id(connection)
             if current == self._id:
                 return
-            # Outside a transaction, each statement has one of its own.
-            if current != _transaction_id(connection):
+            if not is_in_transaction(connection):
                 self.ended()
                 return
             if self._id is not None or not self.is_open:
@@ -61,6 +60,11 @@ class Transaction:
             connection.commit()
         finally:
             self.ended()
+
+
+def is_in_transaction(connection: duckdb.DuckDBPyConnection) -> bool:
+    # Outside a transaction, each statement has one of its own.
+    return _transaction_id(connection) == _transaction_id(connection)
 
 
 def _transaction_id(connection: duckdb.DuckDBPyConnection) -> int:

@@ -7,9 +7,15 @@ import pyarrow as pa
 import pytest
 
 from duckfed import engine
-from duckfed.translate.expressions import Comparison, Junction, NullTest
+from duckfed.translate.expressions import Call, Constant
 
 TABLE = pa.table({"marker": pa.nulls(2), "a": [1, 2], "s": ["x", "y"]})
+
+
+def shape_of(expression):
+    if isinstance(expression, Call):
+        return (expression.name, *map(shape_of, expression.args))
+    return expression.value if isinstance(expression, Constant) else expression.name
 
 
 class Recorder(engine.ScanSource):
@@ -29,7 +35,7 @@ class Recorder(engine.ScanSource):
 
     def stream(self, columns, filters):
         assert set(filters) <= set(self.offered), "stream() must get the very objects that accepts() did"
-        self.streams.append((columns, [engine.to_condition(each) for each in filters]))
+        self.streams.append((columns, [shape_of(engine.to_condition(each)) for each in filters]))
         return TABLE.__arrow_c_stream__(), False
 
 
@@ -56,14 +62,14 @@ def test_the_marker_is_offered_for_each_scan_and_freed_with_the_plan(scanned):
     assert len(source.offered) == 2
     con.fetchall()
     assert len(source.offered) == 0
-    assert sorted(source.streams) == [([0], [NullTest("marker", True)]), ([1], [NullTest("marker", True)])]
+    assert sorted(source.streams) == [([0], [("is null", "marker")]), ([1], [("is null", "marker")])]
 
 
 def test_filters_arrive_as_conditions(scanned):
     con, source = scanned
     con.execute("SELECT a FROM v WHERE a NOT IN (1, 5) OR s != 'x'").fetchall()
-    either = Junction("OR", (Comparison("a", "NOT IN", (1, 5)), Comparison("s", "<>", ("x",))))
-    assert set(source.streams[0][1]) == {NullTest("marker", True), either}
+    either = ("or", ("not in", "a", 1, 5), ("<>", "s", "x"))
+    assert set(source.streams[0][1]) == {("is null", "marker"), either}
 
 
 def test_a_view_owns_its_source_until_the_database_closes():

@@ -18,7 +18,7 @@ from duckfed.reading.snapshot import Snapshot
 from duckfed.scanner import DriverError, LockTimeoutError, Session
 
 T = TypeVar("T")
-Read = Callable[[Session[Any]], Generator[T, None, None]]
+Part = Callable[[Session[Any]], Generator[T, None, None]]
 
 #: One more than the cores, so that they stay busy during a round trip.
 MAX_WORKERS = min((os.cpu_count() or 1) + 1, 4)
@@ -39,7 +39,7 @@ class Job(Generic[T]):
     def __init__(
         self,
         snapshot: Snapshot,
-        next_part: Callable[[Session[Any]], tuple[Read[T], bool]],
+        next_part: Callable[[Session[Any]], tuple[Part[T], bool]],
         on_end: Callable[[BaseException | None], None],
     ) -> None:
         self._snapshot = snapshot
@@ -57,11 +57,16 @@ class Job(Generic[T]):
         self._is_done = False
         self._error: BaseException | None = None
 
-    def run(self) -> Generator[T, None, None]:
-        _jobs.add(self)
-        try:
-            with self._changed:
+    def start(self) -> None:
+        """Begin to read ahead of `run`. Whoever then does not `run` the job must `stop` it."""
+        with self._changed:
+            if self not in _jobs:
+                _jobs.add(self)
                 self._start_worker(is_helper=False)
+
+    def run(self) -> Generator[T, None, None]:
+        try:
+            self.start()
             while True:
                 with self._changed:
                     self._wait_for_output()
@@ -153,7 +158,7 @@ class Job(Generic[T]):
 
     def _read_part(self, is_helper: bool) -> bool:
         """Read the next part. False if there is none, or no session for it."""
-        part: tuple[Read[T], Backlog] | None = None
+        part: tuple[Part[T], Backlog] | None = None
         while session := self._snapshot.acquire(self._is_stopped, wait=not is_helper or part is not None):
             was_blocked = False
             try:
@@ -174,7 +179,7 @@ class Job(Generic[T]):
                 self._snapshot.release(session, was_blocked=was_blocked)
         return False
 
-    def _take_part(self, session: Session[Any]) -> tuple[Read[T], Backlog] | None:
+    def _take_part(self, session: Session[Any]) -> tuple[Part[T], Backlog] | None:
         with self._splitting:
             if self._is_ending():
                 return None
@@ -186,7 +191,7 @@ class Job(Generic[T]):
                 self._changed.notify_all()
             return read, backlog
 
-    def _fill(self, session: Session[Any], read: Read[T], backlog: Backlog) -> None:
+    def _fill(self, session: Session[Any], read: Part[T], backlog: Backlog) -> None:
         with contextlib.closing(read(session)) as items:
             for item in items:
                 with self._changed:

@@ -64,12 +64,20 @@ class Scope:
         if self._interrupted:
             self.interrupt()
 
+    def check_not_interrupted(self) -> None:
+        if self._interrupted:
+            raise _interruption()
+
     def interrupt(self) -> None:
         self._interrupted = True
         with self._lock:
             jobs = list(self._jobs)
         for job in jobs:
-            job.stop(duckdb.InterruptException("INTERRUPT Error: Interrupted!"))
+            job.stop(_interruption())
+
+
+def _interruption() -> Exception:
+    return duckdb.InterruptException("INTERRUPT Error: Interrupted!")
 
 
 class Statement:
@@ -83,15 +91,39 @@ class Statement:
         self._snapshots = Snapshots()
         self._unfinished: Counter[Pool] = Counter()
         self._is_running = False
+        self._is_in_stages = False
+        self._reserved: set[Pool] = set()
         self._lock = threading.RLock()
 
     @staticmethod
     def being_planned() -> Statement:
         statement = _this_thread.statement() if _this_thread.statement else None
-        if statement is None or statement._is_running:
+        if statement is None or (statement._is_running and not statement._is_in_stages):
             statement = Statement()
             _this_thread.statement = weakref.ref(statement)
         return statement
+
+    @contextlib.contextmanager
+    def in_stages(self) -> Iterator[None]:
+        """Take in the scans of every plan that DuckDB makes meanwhile on this thread."""
+        self._is_in_stages, _this_thread.statement = True, weakref.ref(self)
+        try:
+            yield
+        finally:
+            self._is_in_stages, _this_thread.statement = False, None
+            self.reserve(set())
+
+    def reserve(self, pools: set[Pool]) -> None:
+        """Keep the snapshots of just these sources for scans that are still to come."""
+        for pool in pools - self._reserved:
+            self.add_scan(pool)
+        for pool in self._reserved - pools:
+            self.finish_scan(pool)
+        self._reserved = pools
+
+    def snapshot_to_ask(self, pool: Pool) -> Snapshot:
+        """For a question about the source, whose every connection this statement may be holding."""
+        return self._snapshots.existing(pool) or self.scope.snapshot(pool)
 
     def add_scan(self, pool: Pool) -> None:
         with self._lock:

@@ -146,6 +146,9 @@ class Snapshots:
     def of(self, pool: Pool, *, solitary: bool = False) -> Snapshot:
         return self._by_pool.setdefault(pool, Snapshot(pool, solitary=solitary))
 
+    def existing(self, pool: Pool) -> Snapshot | None:
+        return self._by_pool.get(pool)
+
     def close(self, pool: Pool | None = None) -> None:
         for each in [pool] if pool else list(self._by_pool):
             if snapshot := self._by_pool.pop(each, None):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Mapping, Sequence
+from typing import Literal
 
 import duckdb
 
@@ -17,6 +18,11 @@ from duckfed.translate.dialect import quote_name
 
 #: Does nothing and returns no rows, so that our statements leave the same result behind as DuckDB's.
 _DONE = "DETACH DATABASE IF EXISTS __duckfed_nothing"
+_PLANNER_MODES: dict[str, Literal["on", "off", "force"]] = {
+    **dict.fromkeys(("true", "on", "1", "default"), "on"),
+    **dict.fromkeys(("false", "off", "0"), "off"),
+    "force": "force",
+}
 _KEY_VALUE_STRING = re.compile(r"(^|[\s;])(dbname|host|server|password|passwd|pwd)\s*=", re.IGNORECASE)
 
 
@@ -27,7 +33,21 @@ def may_hold_a_password(tokens: Sequence[Token]) -> bool:
 
 def is_command(tokens: Sequence[Token]) -> bool:
     starts = ("DETACH", "INSTALL", "FORCE INSTALL", "LOAD", "EXPORT DATABASE", "COPY FROM DATABASE")
-    return may_hold_a_password(tokens) or any(map(Reader(tokens[:3]).skip, starts))
+    return (
+        may_hold_a_password(tokens) or _planner_setting(tokens) is not None or any(map(Reader(tokens[:3]).skip, starts))
+    )
+
+
+def _planner_setting(tokens: Sequence[Token]) -> Sequence[Token] | None:
+    """The value, if the statement is a SET or RESET of duckfed_planner."""
+    reader = Reader(tokens[:8])
+    if not (reader.skip("SET") or reader.skip("RESET") or reader.skip("PRAGMA")):
+        return None
+    _ = reader.skip("GLOBAL") or reader.skip("SESSION")
+    if (reader.name() or "").lower() != "duckfed_planner":
+        return None
+    _ = reader.skip("=") or reader.skip("TO")
+    return reader.rest
 
 
 class Commands:
@@ -41,6 +61,10 @@ class Commands:
         reader = Reader(tokens)
         if tokens[0].word == "ATTACH":
             is_ours = self._attach(statements.parse_attach(tokens))
+        elif (value := _planner_setting(tokens)) is not None:
+            is_ours = self._set_planner(
+                "on" if tokens[0].word == "RESET" else " ".join(each.unquoted for each in value)
+            )
         elif secret := statements.parse_create_secret(tokens):
             is_ours = self._create_secret(secret)
         elif reader.skip("DROP SECRET") or reader.skip("DROP TEMPORARY SECRET"):
@@ -55,6 +79,12 @@ class Commands:
         else:
             is_ours = reader.skip("EXPORT DATABASE") and self._refuse_export(reader)
         return _DONE if is_ours else None
+
+    def _set_planner(self, value: str) -> bool:
+        if value.lower() not in _PLANNER_MODES:
+            raise ConfigurationError("duckfed_planner takes true, false or 'force'")
+        self._federation.planner_mode = _PLANNER_MODES[value.lower()]
+        return True
 
     def _attach(self, statement: statements.Attach) -> bool:
         target = str(statements.evaluate("The connection string", statement.target, self._connection))

@@ -20,7 +20,9 @@ _BEGINS = ("BEGIN", "START")
 _ENDS = ("COMMIT", "END", "ROLLBACK", "ABORT")
 # A cheap first look, since most queries hold none of these. A statement starts the text, or follows `;` or a comment.
 _FIRST_WORDS = "|".join((*_BEGINS, *_ENDS, "ATTACH", "DETACH", "INSTALL", "FORCE", "LOAD", "EXPORT", "COPY"))
-_MAY_CONCERN_US = re.compile(rf"\bsecret\b|(?:^|[;/\r\n])[^\S\r\n]*(?:{_FIRST_WORDS})\b", re.IGNORECASE)
+_MAY_CONCERN_US = re.compile(
+    rf"\b(?:secret|duckfed_planner)\b|(?:^|[;/\r\n])[^\S\r\n]*(?:{_FIRST_WORDS})\b", re.IGNORECASE
+)
 _MAY_HOLD_A_PASSWORD = re.compile(r"\b(attach|secrets?|passw(or)?d|pwd)\b|//[^/\s]*:\S*@", re.IGNORECASE)
 _QUOTED_SQL = re.compile(r"\s+LINE \d+:.*| at or near \"'.*", re.DOTALL)
 _URL_PASSWORD = re.compile(r"(//[^/\s:]*:)\S*@")
@@ -35,16 +37,23 @@ def run_script(
 ) -> T:
     """`run_last` is given the last statement and its parameters; or the whole script, if it is all DuckDB's."""
     try:
-        pieces = list(split_script(script)) if _MAY_CONCERN_US.search(script) else []
-        if not any(is_command(tokens) or tokens[0].word in _BEGINS + _ENDS for _, tokens in pieces):
+        # The planner takes one statement at a time.
+        is_planned = ";" in script.rstrip("; \t\r\n") and runner.planner.may_gain(connection, runner.federation, script)
+        pieces = list(split_script(script)) if is_planned or _MAY_CONCERN_US.search(script) else []
+        if not (is_planned and pieces) and not any(
+            is_command(tokens) or tokens[0].word in _BEGINS + _ENDS for _, tokens in pieces
+        ):
             return run_last(script, parameters)
         # Like DuckDB, run nothing if any statement is malformed. Ours may take forms that its parser does not.
         for text, tokens in pieces:
             if not may_hold_a_password(tokens):
                 connection.extract_statements(text)
 
+        def submit(sql: str, _: object) -> None:
+            engine.as_caller(connection.execute, sql).complete()
+
         def run_earlier(sql: str, _: object) -> None:
-            runner.run(connection, sql, lambda: engine.as_caller(connection.execute, sql).complete())
+            runner.run_planned(connection, sql, None, submit, ends_result=True)
 
         for text, tokens in pieces[:-1]:
             _run_statement(connection, runner, text, tokens, None, run_earlier)

@@ -3,14 +3,55 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, Generic
+from dataclasses import dataclass
+from typing import Any, Generic, Literal
 
 from duckfed.scanner import C, Select, Table, TableName
-from duckfed.translate.expressions import Comparison
+
+Operator = Literal["=", "<>", "<", "<=", ">", ">=", "IN", "NOT IN"]
 
 
 class RefusedError(Exception):
     """The source cannot compute this with DuckDB's meaning. The message says why."""
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A column against constants of its own type, none of them NULL."""
+
+    column: str
+    operator: Operator
+    values: tuple[Any, ...]
+
+    @property
+    def is_equality(self) -> bool:
+        return self.operator in ("=", "IN")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Costs:
+    """How long a source takes over its work, in nanoseconds. Only the proportions matter much."""
+
+    #: To pass over a row in a scan, and to test one condition on it.
+    scan: float = 100
+    test: float = 20
+    #: To find a key in an index, and to fetch a row that an index points to.
+    probe: float = 1500
+    fetch: float = 1000
+    #: To put a row in a join's hash table. None if a join that has no index compares every pair of rows.
+    build: float | None = None
+    #: To put a row in its group, to add one value to an aggregate, and to make a group.
+    group_row: float = 200
+    measure: float = 50
+    group: float = 1500
+    #: More groups than this no longer fit in the source's memory, and each row then costs `spill` more.
+    groups_in_memory: float = 50_000
+    spill: float = 500
+    #: To send and decode a row and each of its values: in one stream, and in a read that is split into ranges.
+    row: float = 300
+    value: float = 80
+    split_row: float = 200
+    split_value: float = 60
 
 
 def quote_name(name: str, quote: str = '"') -> str:
@@ -25,9 +66,15 @@ class Dialect(Generic[C]):
     #: Set where any column can hold any value. Columns that are only filtered on are then read too, so that a
     #: stray value which passes the filter is an error and not a row.
     is_loosely_typed = False
+    #: A list of join keys that is longer than this goes in several statements.
+    max_key_bytes = 1_000_000
+    costs = Costs()
 
     def name(self, name: str) -> str:
         return quote_name(name)
+
+    def column(self, column: C) -> str:
+        return column.reference or self.name(column.name)
 
     def table(self, name: TableName) -> str:
         return f"{self.name(name.schema)}.{self.name(name.table)}"
@@ -37,7 +84,7 @@ class Dialect(Generic[C]):
 
     def value(self, column: C) -> str:
         """The expression that the reader selects."""
-        return self.name(column.name)
+        return self.column(column)
 
     def null_operand(self, column: C) -> str:
         """An expression that is NULL exactly where the column reads as NULL."""
@@ -54,13 +101,31 @@ class Dialect(Generic[C]):
         """Where `operand` hides the column from its index: a test that can use it, and passes every matching row."""
         return None
 
+    def comparison(self, column: C, comparison: Comparison) -> str:
+        operand = self.operand(column, comparison)
+        exact = compare(operand, comparison.operator, self.literals(column, comparison.values))
+        hint = self.index_hint(column, comparison)
+        return f"{hint} AND {exact}" if hint else exact
+
+    def literals(self, column: C, values: Sequence[Any]) -> list[str]:
+        return [self.literal(column, value) for value in values]
+
+    def key_test(self, columns: Sequence[C], keys: Sequence[Sequence[Any]]) -> str:
+        """The test that the columns hold one of these keys, which are given by column."""
+        if len(columns) > 1:
+            raise RefusedError("it takes keys of one column only")
+        return self.comparison(columns[0], Comparison(columns[0].name, "IN", tuple(keys[0])))
+
     def select(self, select: Select[C], outputs: Sequence[str] | None = None) -> str:
         if outputs is None:
             outputs = [self.value(column) for column in select.columns] or ["count(*)"]
-        sql = f"SELECT {', '.join(outputs)} FROM {self.from_item(select.table)}"
+        sql = f"SELECT {', '.join(outputs)} FROM {select.from_sql or self.from_item(select.table)}"
         if select.conditions:
             sql += " WHERE " + " AND ".join(select.conditions)
-        return sql if select.limit is None else f"{sql} LIMIT {select.limit}"
+        sql += select.clauses
+        if select.limit is not None:
+            sql += f" LIMIT {select.limit}" + f" OFFSET {select.offset}" * bool(select.offset)
+        return sql
 
 
 def compare(operand: str, operator: str, literals: Sequence[str]) -> str:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter, defaultdict
 from typing import Any
 
 from duckfed.scanner import Listing, TableName
 from duckfed.translate.dialect import quote_name
 
-from .columns import MySQLColumn, MySQLTable, arrow_type
+from .columns import DATE_TYPES, MySQLColumn, MySQLTable, arrow_type
 from .dialect import text_literal
 from .wire import Wire
 
@@ -40,13 +41,16 @@ def describe(wire: Wire, name: TableName | None) -> list[MySQLTable]:
     columns = fetch(
         "column_name AS name, ordinal_position AS position, data_type AS base, column_type AS spelled, "
         "numeric_precision AS digits, coalesce(numeric_scale, datetime_precision) AS scale, "
-        "character_set_name AS charset, collation_name AS collated, column_key AS keyed",
+        "character_set_name AS charset, collation_name AS collated, is_nullable AS nullable, "
+        "character_maximum_length AS length",
         "columns",
         "AND FIND_IN_SET('select', privileges)",
     )
     tables = {row["table"]: row for row in fetch("table_rows AS size, engine AS engine", "tables")}
-    first_of_key = "AND index_name = 'PRIMARY' AND seq_in_index = 1 AND sub_part IS NULL"
-    keys = {row["table"]: row["name"] for row in fetch("column_name AS name", "statistics", first_of_key)}
+    indexes: dict[TableName, list[dict[str, Any]]] = defaultdict(list)
+    facts = "column_name AS name, index_name AS id, seq_in_index AS place, sub_part AS cut, non_unique AS repeats"
+    for row in fetch(f"{facts}, cardinality AS size", "statistics"):
+        indexes[row["table"]].append(row)
     checks = set()
     if wire.is_mariadb and any(row["base"] == "longtext" for row in columns):
         # MariaDB's JSON is LONGTEXT with a check.
@@ -57,23 +61,42 @@ def describe(wire: Wire, name: TableName | None) -> list[MySQLTable]:
     columns.sort(key=lambda row: (row["table"], row["position"]))
     for table, group in itertools.groupby(columns, key=lambda row: row["table"]):
         if table in tables and name in (None, table):
-            own = [_column(row, (table, f"json_valid({quote_name(row['name'], '`')})") in checks) for row in group]
-            # Only InnoDB stores rows in the order of their key.
-            key_name = keys.get(table) if tables[table]["engine"] == "InnoDB" else None
-            key = next((column for column in own if column.name == key_name), None)
-            described.append(MySQLTable(name=table, columns=own, rows=tables[table]["size"], key=key))
+            own = [(row, (table, f"json_valid({quote_name(row['name'], '`')})") in checks) for row in group]
+            described.append(_table(tables[table], own, indexes[table]))
     return described
 
 
-def _column(row: dict[str, Any], is_json: bool) -> MySQLColumn:
+def _table(
+    facts: dict[str, Any], columns: list[tuple[dict[str, Any], bool]], indexes: list[dict[str, Any]]
+) -> MySQLTable:
+    widths = Counter(row["id"] for row in indexes)
+    firsts = [row for row in indexes if row["place"] == 1]
+    cardinalities = {row["name"]: row["size"] or 0 for row in firsts}
+    own = [_column(row, is_json, row["name"] in cardinalities) for row, is_json in columns]
+    # Only InnoDB stores rows in the order of their key.
+    keys = [row["name"] for row in firsts if row["id"] == "PRIMARY" and not row["cut"] and facts["engine"] == "InnoDB"]
+    return MySQLTable(
+        name=facts["table"],
+        columns=own,
+        rows=facts["size"],
+        key=next((column for column in own if column.name in keys), None),
+        cardinalities=cardinalities,
+        unique={row["name"] for row in firsts if widths[row["id"]] == 1 and not row["repeats"]},
+    )
+
+
+def _column(row: dict[str, Any], is_json: bool, is_indexed: bool) -> MySQLColumn:
     base = "json" if is_json and row["base"] == "longtext" else row["base"]
     return MySQLColumn(
         name=row["name"],
         type=arrow_type(base, row["spelled"], row["digits"], row["scale"]),
         remote_type=row["spelled"],
-        indexed=bool(row["keyed"]),
+        indexed=is_indexed,
+        # The zero date reads as NULL.
+        is_nullable=row["nullable"] == "YES" or base in DATE_TYPES,
         base=base,
         charset=row["charset"],
         collation=row["collated"],
         places=row["scale"],
+        length=row["length"],
     )

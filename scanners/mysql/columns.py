@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import pyarrow as pa
@@ -37,12 +38,17 @@ class MySQLColumn(Column):
     collation: str | None
     #: The digits after the point, of a number or of seconds, if it declares them.
     places: int | None
+    #: The most characters or bytes that a string can have.
+    length: int | None
 
 
 @dataclass(frozen=True, kw_only=True)
 class MySQLTable(Table[MySQLColumn]):
     #: The first column of the key that the rows are stored by.
     key: MySQLColumn | None
+    #: How many values the indexes are thought to hold, by their first columns.
+    cardinalities: Mapping[str, float]
+    unique: Collection[str]
 
 
 def arrow_type(base: str, spelled: str, precision: int | None, scale: int | None) -> pa.DataType:

@@ -2,13 +2,18 @@
 
 from __future__ import annotations
 
+import dataclasses
 import datetime
 import re
+import uuid
+from collections.abc import Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, ClassVar
 
-from duckfed.translate.dialect import Dialect, RefusedError, compare, quote_name, quote_text
-from duckfed.translate.expressions import Comparison
+import pyarrow as pa
+
+from duckfed.translate.dialect import Comparison, Costs, RefusedError, compare, quote_name, quote_text
+from duckfed.translate.query_dialect import Pattern, QueryDialect, like_pattern
 
 from .columns import BINARY_TYPES, DATE_TYPES, GEOMETRY_TYPES, INTEGER_BITS, MySQLColumn
 
@@ -16,6 +21,13 @@ from .columns import BINARY_TYPES, DATE_TYPES, GEOMETRY_TYPES, INTEGER_BITS, MyS
 _ROUND_TRIP_CHARSETS = ("utf8mb3", "utf8", "latin1", "ucs2", "utf16", "utf16le", "utf32")
 # Not "?", which is what an undefined code reads as, nor the punctuation that Shift JIS has two codes for.
 _IN_EVERY_CHARSET = re.compile(r"[\w @.,:/+#-]*", re.ASCII)
+#: The session sorts and groups by this many characters of a string, and ignores the rest.
+SORTED_CHARACTERS = 1024
+_MAX_SCALE = 30
+_BASES = {pa.string(): "varchar", pa.binary(): "varbinary", pa.uuid(): "uuid", pa.date32(): "date"}
+_BASES |= {pa.float32(): "double", pa.float64(): "double", pa.time64("us"): "time"}
+_TRUNCATED = {"year": "%Y-01-01", "month": "%Y-%m-01", "day": "%Y-%m-%d", "hour": "%Y-%m-%d %H:00:00"}
+_TRUNCATED |= {"minute": "%Y-%m-%d %H:%i:00", "second": "%Y-%m-%d %H:%i:%s"}
 
 
 def _places(value: object) -> int:
@@ -34,47 +46,88 @@ def in_column_charset(column: MySQLColumn, literal: str) -> str:
     return f"CONVERT({literal} USING {column.charset}) COLLATE {column.collation}"
 
 
-class MySQLDialect(Dialect[MySQLColumn]):
+class MySQLDialect(QueryDialect[MySQLColumn]):
+    costs = Costs(scan=170, test=40, probe=1500, fetch=1200, group_row=250, measure=80, row=150, value=90)
+    # Adding days is left out: past the year 9999 it gives NULL.
+    functions: ClassVar = {
+        **{name: f"{name.upper()}({{0}})" for name in ("year", "quarter", "month", "day", "dayofyear")},
+        **{name: f"{name.upper()}({{0}})" for name in ("hour", "minute", "second", "date", "abs")},
+        **{f"trunc_{part}": f"CAST(DATE_FORMAT({{0}}, '{kept}') AS DATETIME)" for part, kept in _TRUNCATED.items()},
+        "trunc_quarter": "(CAST(DATE_FORMAT({0}, '%Y-%m-01') AS DATETIME) - INTERVAL (MONTH({0}) - 1) % 3 MONTH)",
+        "trunc_week": "CAST(DATE({0}) - INTERVAL WEEKDAY({0}) DAY AS DATETIME)",
+        "week": "WEEK({0}, 3)",
+        "dayofweek": "(DAYOFWEEK({0}) - 1)",
+        "isodow": "(WEEKDAY({0}) + 1)",
+        # The session's time zone is UTC.
+        "utc": "{0}",
+        "from utc": "{0}",
+        "days_between": "DATEDIFF({0}, {1})",
+        "negate": "(- {0})",
+        "modulo": "({0} % {1})",
+        "quotient": "({0} DIV {1})",
+        "divide": "({0} / {1})",
+        "concat": "CONCAT({0}, {1})",
+        "length": "CHAR_LENGTH({0})",
+        "substring": "SUBSTRING({0}, {1}, {2})",
+        "right": "RIGHT({0}, {1})",
+        "replace": "REPLACE({0}, {1}, {2})",
+        "strpos": "LOCATE({1}, {0})",
+        "ascii_lower": "LOWER({0})",
+        "ascii_upper": "UPPER({0})",
+    }
+
     def name(self, name: str) -> str:
         return quote_name(name, "`")
 
     def value(self, column: MySQLColumn) -> str:
-        name = self.name(column.name)
+        name = self.column(column)
         if column.base in ("bit", "year"):
             # A BIT arrives as bytes, and YEAR = 70 would mean 1970.
-            return f"{name} + 0"
+            return f"({name} + 0)"
         if column.base == "float" or column.remote_type.startswith("double("):
             # Their own text is rounded.
-            return f"{name} * 1e0"
+            return f"({name} * 1e0)"
         return f"ST_AsText({name})" if column.base in GEOMETRY_TYPES else name
 
     def null_operand(self, column: MySQLColumn) -> str:
-        name = self.name(column.name)
-        return f"IF({name} = 0, NULL, {name})" if column.base in DATE_TYPES else name
+        name = self.column(column)
+        return f"IF({name} = 0, NULL, {name})" if column.base in DATE_TYPES and not column.is_computed else name
 
     def operand(self, column: MySQLColumn, comparison: Comparison) -> str:
         # An index look-up would round such a constant to the column's places, and match the rows that it then equals.
         if any(_places(value) > (column.places or 0) for value in comparison.values):
             raise RefusedError(f"the constant has more places than {column.remote_type} keeps")
+        if column.base == "time" and comparison.operator.endswith("IN"):
+            raise RefusedError("MySQL 9 does not find midnight in a list of times")
+        if column.remote_type.startswith("float") and not column.remote_type.startswith("float("):
+            return self.column(column)
+        return self.comparable(column, ordered=True)
+
+    def plain(self, column: MySQLColumn) -> str:
+        if _is_text(column):
+            return f"(CONVERT({self.value(column)} USING utf8mb4) COLLATE utf8mb4_bin)"
         if column.base in DATE_TYPES:
             # The zero date reads as NULL.
             return self.null_operand(column)
-        if column.base == "time" and comparison.operator.endswith("IN"):
-            raise RefusedError("MySQL 9 does not find midnight in a list of times")
-        if column.base in ("bit", "year") or column.remote_type.startswith(("float(", "double(")):
+        if column.base in (*INTEGER_BITS, *BINARY_TYPES, "bit", "year", "decimal", "float", "double", "time"):
             return self.value(column)
-        if column.base in (*INTEGER_BITS, *BINARY_TYPES, "decimal", "float", "double", "time"):
-            return self.name(column.name)
-        if not isinstance(comparison.values[0], str):
-            return super().operand(column, comparison)
+        raise RefusedError(f"{column.remote_type} values are not known to compare as DuckDB's do")
+
+    def comparable(self, column: MySQLColumn, *, ordered: bool) -> str:
+        if not _is_text(column):
+            return self.plain(column)
         # Even the _bin collations ignore trailing blanks; binary strings do not.
         value = self.value(column)
         return f"CAST({value if column.charset == 'utf8mb4' else f'CONVERT({value} USING utf8mb4)'} AS BINARY)"
 
     def index_hint(self, column: MySQLColumn, comparison: Comparison) -> str | None:
-        literals = [self.literal(column, value) for value in comparison.values]
+        if column.is_computed or not (column.collation or column.base in (*DATE_TYPES, "uuid")):
+            return None
+        literals = self.literals(column, comparison.values)
         if column.base in DATE_TYPES and comparison.operator not in ("<>", "NOT IN"):
-            return compare(self.name(column.name), comparison.operator, literals)
+            return compare(self.column(column), comparison.operator, literals)
+        if column.base == "uuid" and comparison.is_equality:
+            return compare(self.column(column), comparison.operator, literals)
         if not (column.collation and comparison.is_equality):
             return None
         if column.base in ("enum", "set") and "" in comparison.values:
@@ -86,7 +139,7 @@ class MySQLDialect(Dialect[MySQLColumn]):
                 return None
             # Unconverted, a constant with a character that the column's set lacks is an error.
             literals = [in_column_charset(column, literal) for literal in literals]
-        return compare(self.name(column.name), comparison.operator, literals)
+        return compare(self.column(column), comparison.operator, literals)
 
     def literal(self, column: MySQLColumn, value: Any) -> str:
         match value:
@@ -106,6 +159,75 @@ class MySQLDialect(Dialect[MySQLColumn]):
                 return f"DATE '{value}'"
             case datetime.time():
                 return f"TIME '{value}'"
-            case str():
-                return text_literal(value)
+            case str() | uuid.UUID():
+                return text_literal(str(value))
         return super().literal(column, value)
+
+    def computed(self, sql: str, kind: pa.DataType, inputs: Sequence[MySQLColumn] = ()) -> MySQLColumn:
+        base, places = _BASES.get(kind, "bigint"), 6
+        if pa.types.is_timestamp(kind):
+            base = "datetime"
+        elif pa.types.is_decimal(kind):
+            base, places = "decimal", kind.scale
+        if places > _MAX_SCALE:
+            raise RefusedError(f"MySQL keeps only {_MAX_SCALE} decimal places")
+        lengths = [each.length for each in inputs if each.type in (pa.string(), pa.binary())]
+        return MySQLColumn(
+            name=base,
+            type=kind,
+            remote_type=base,
+            reference=sql,
+            is_computed=True,
+            base=base,
+            charset="utf8mb4",
+            collation=None,
+            places=places,
+            length=None if None in lengths else sum(filter(None, lengths)),
+        )
+
+    def constant(self, value: Any, kind: pa.DataType) -> MySQLColumn:
+        column = super().constant(value, kind)
+        return dataclasses.replace(column, length=len(value)) if isinstance(value, str | bytes) else column
+
+    def call(self, name: str, args: Sequence[MySQLColumn], kind: pa.DataType) -> MySQLColumn:
+        column = super().call(name, args, kind)
+        if name == "replace" and args[0].length is not None and args[2].length is not None:
+            return dataclasses.replace(column, length=args[0].length * max(args[2].length, 1))
+        return column
+
+    def sort_key(self, column: MySQLColumn, *, ordered: bool) -> str:
+        is_string = column.type in (pa.string(), pa.binary())
+        if is_string and (column.length is None or column.length > SORTED_CHARACTERS):
+            raise RefusedError(f"MySQL sorts and groups by only the first {SORTED_CHARACTERS} characters of a string")
+        return self.comparable(column, ordered=ordered)
+
+    def from_comparable(self, sql: str, column: MySQLColumn) -> MySQLColumn:
+        return self.computed(f"CONVERT({sql} USING utf8mb4)" if _is_text(column) else sql, column.type, [column])
+
+    def join_hint(self, left: MySQLColumn, right: MySQLColumn) -> str | None:
+        is_string = left.collation and not {left.base, right.base} & {"enum", "set"}
+        is_alike = left.collation == right.collation if is_string else left.base == right.base in (*DATE_TYPES, "uuid")
+        return f"{self.column(left)} = {self.column(right)}" if is_alike else None
+
+    def widened(self, column: MySQLColumn, kind: pa.DataType) -> str:
+        value = self.plain(column)
+        if pa.types.is_timestamp(kind):
+            return f"CAST({value} AS DATETIME)"
+        if pa.types.is_floating(kind):
+            return value if pa.types.is_floating(column.type) else f"({value} * 1e0)"
+        # Unsigned arithmetic fails below zero, and any on integers past 64 bits.
+        if column.type == pa.uint64() or (pa.types.is_integer(column.type) and pa.types.is_decimal(kind)):
+            return f"CAST({value} AS DECIMAL(20))"
+        is_unsigned = pa.types.is_unsigned_integer(column.type) or column.base == "year"
+        return f"CAST({value} AS SIGNED)" if is_unsigned else value
+
+    def like(self, column: MySQLColumn, pattern: Pattern) -> str:
+        return f"{self.plain(column)} LIKE {text_literal(like_pattern(pattern))} ESCAPE '!'"
+
+    def order_with_nulls(self, key: str, *, descending: bool, nulls_first: bool) -> str:
+        return f"{key} IS {'NOT ' * nulls_first}NULL, {key}{' DESC' * descending}"
+
+
+def _is_text(column: MySQLColumn) -> bool:
+    # MariaDB orders its UUIDs in its own way, and their text in DuckDB's.
+    return column.type in (pa.string(), pa.uuid())

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Sequence
-from typing import cast
+from collections.abc import Mapping, Sequence
+from typing import Any, cast
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from duckfed.scanner import Batch, Batches, Listing, Select, Splitter, TableName
+from duckfed.scanner import Batch, Batches, ColumnStatistics, Listing, RowEstimate, Select, Splitter, Table, TableName
 from duckfed.translate.dialect import quote_text
 
+from .. import sampling
 from ..fields import Fields
 from ..ranges import MIN_SPLIT_ROWS, KeyRanges
 from ..sessions import WiredSession
@@ -58,12 +59,43 @@ class MySQLSession(WiredSession[MySQLColumn, Wire]):
         if rows < MIN_SPLIT_ROWS or select.is_lookup or not select.columns:
             return None
         if select.conditions:
-            plan = self._wire.query(f"EXPLAIN FORMAT=TRADITIONAL {self._dialect.select(select)}")[0]
+            plan = self._explain(select)
             is_much_of_the_key = plan["key"] == "PRIMARY" and int(plan["rows"] or 0) > rows / 4
             if plan["type"] != "ALL" and not is_much_of_the_key:
                 return None
         table, name = self._dialect.table(select.table.name), self._dialect.name(key.name)
         return KeyRanges(select, table, name, functools.partial(MySQLSession._key_as_sql, key=key))
+
+    def statistics(self, tables: Sequence[Table[MySQLColumn]]) -> Sequence[Mapping[str, ColumnStatistics]]:
+        # Even the first rows of a view can take as long as all of them.
+        stored = [cast(MySQLTable, table) for table in tables if table.rows is not None]
+        sql = sampling.sample_sql(self._dialect, stored, "LEFT(CAST({} AS BINARY), 64)")
+        lines = iter([row["line"] for row in self._wire.query(sql)] if stored else [])
+        known = {}
+        for table in stored:
+            known[table.name] = {
+                name: sampled._replace(
+                    # InnoDB overstates small counts, which the sample has right.
+                    distinct=max(
+                        sampled.distinct or 0, counted if (counted := table.cardinalities.get(name, 0)) > 200 else 0
+                    ),
+                    is_unique=name in table.unique,
+                    is_clustered=table.key is not None and name == table.key.name,
+                )
+                for name, sampled in sampling.read_sample(table, next(lines), next(lines)).items()
+            }
+        return [known.get(table.name, {}) for table in tables]
+
+    def estimate(self, selects: Sequence[Select[MySQLColumn]]) -> Sequence[RowEstimate | None]:
+        return [self._estimate(select) if any(each.indexed for each in select.columns) else None for select in selects]
+
+    def _estimate(self, select: Select[MySQLColumn]) -> RowEstimate | None:
+        """The server knows how many rows an index gives, and nothing of other conditions."""
+        plan = self._explain(select)
+        return RowEstimate(None, int(plan["rows"] or 0)) if plan["type"] not in ("ALL", "index") else None
+
+    def _explain(self, select: Select[MySQLColumn]) -> dict[str, Any]:
+        return self._wire.query(f"EXPLAIN FORMAT=TRADITIONAL {self._dialect.select(select)}")[0]
 
     def _key_as_sql(self, rest: str, key: MySQLColumn) -> str | None:
         name = self._dialect.name(key.name)

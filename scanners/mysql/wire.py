@@ -19,12 +19,13 @@ from .. import sockets
 from ..fields import Bytes, Positions
 from ..pacing import BATCH_SECONDS, CANCEL_SECONDS, FIRST_BATCH_BYTES, next_batch_bytes
 from . import packets
+from .dialect import SORTED_CHARACTERS
 from .settings import Settings
 
 # The empty sql_mode keeps CHAR unpadded and zero dates comparable. net_write_timeout lets DuckDB take its time.
 _SESSION = (
     "SET time_zone = '+00:00', sql_mode = '', sql_select_limit = 18446744073709551615, sql_auto_is_null = 0, "
-    "net_write_timeout = 86400",
+    f"net_write_timeout = 86400, max_sort_length = {4 * SORTED_CHARACTERS + 4}",
     "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
 )
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}

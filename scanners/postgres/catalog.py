@@ -28,6 +28,7 @@ _COLUMNS = f"""
             WHEN t.typnamespace = 'pg_catalog'::regnamespace OR t.typname = 'citext' THEN t.typname ELSE 'other' END,
         stored.modifier, CASE WHEN stored.arrays = 1 THEN greatest(a.attndims, 1) ELSE 0 END,
         NOT a.attnotnull OR c.relkind = 'f', coalesce(co.collisdeterministic, true),
+        coalesce(co.collname = 'default', true),
         coalesce(co.collname IN ('C', 'POSIX', 'ucs_basic') OR co.collname = 'default' AND d.is_bytewise, false),
         d.is_unicode, scale('0'::money::numeric),
         EXISTS (SELECT FROM pg_index i WHERE i.indrelid = c.oid AND i.indkey[0] = a.attnum),
@@ -85,7 +86,8 @@ def describe(wire: Wire, name: TableName | None) -> list[PostgresTable]:
 
 
 def _column(row: tuple[Any, ...]) -> PostgresColumn:
-    name, spelled, base, modifier, dimensions, nullable, deterministic, bytewise, unicode, cents, indexed, labels = row
+    name, spelled, base, modifier, dimensions, nullable, *collation, unicode, cents, indexed, labels = row
+    deterministic, default_collation, bytewise = collation
     return PostgresColumn(
         name=name,
         type=arrow_type(base, modifier, dimensions, cents),
@@ -96,6 +98,7 @@ def _column(row: tuple[Any, ...]) -> PostgresColumn:
         is_nullable=nullable,
         length=modifier - 4 if base in STRING_TYPES and modifier > 0 else None,
         is_deterministic=deterministic,
+        has_default_collation=default_collation,
         is_bytewise=bytewise,
         is_unicode=unicode,
         labels=frozenset(labels),

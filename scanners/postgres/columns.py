@@ -48,11 +48,11 @@ class PostgresColumn(Column):
     base: str
     #: 0 unless it is an array.
     dimensions: int
-    is_nullable: bool
     #: The declared length of a string type.
     length: int | None
     #: Whether the collation calls two strings equal only when their bytes are.
     is_deterministic: bool
+    has_default_collation: bool
     #: Whether the collation orders by bytes.
     is_bytewise: bool
     #: Whether the database is UTF-8, so that any constant can be sent and byte order is DuckDB's.

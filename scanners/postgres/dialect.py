@@ -3,19 +3,28 @@
 from __future__ import annotations
 
 import datetime
+import uuid
+from collections.abc import Sequence
 from decimal import Decimal
-from typing import Any
+from typing import Any, ClassVar
 
-from duckfed.translate.dialect import Dialect, RefusedError, compare, quote_text
-from duckfed.translate.expressions import Comparison
+import pyarrow as pa
 
-from .columns import STRING_TYPES, PostgresColumn
+from duckfed.translate.dialect import Comparison, Costs, RefusedError, compare, quote_text
+from duckfed.translate.functions import TRUNCATIONS
+from duckfed.translate.query_dialect import Pattern, QueryDialect, like_pattern
+
+from .columns import BINARY_TYPES, STRING_TYPES, PostgresColumn
 
 # These order as in DuckDB. Floats too: both put NaN above infinity and call it equal to itself.
 _SAME_ORDER = (
     *("bool", "int2", "int4", "int8", "float4", "float8", "numeric", "bytea"),
-    *("date", "time", "timestamp", "timestamptz"),
+    *("date", "time", "timestamp", "timestamptz", "uuid"),
 )
+_BASES = {binary.type: base for base, binary in BINARY_TYPES.items()} | {pa.string(): "text", pa.binary(): "bytea"}
+_BASES |= {pa.int8(): "int2", pa.uint8(): "int2", pa.uint16(): "int4", pa.uint32(): "int8"}
+_PARTS = {name: name for name in ("quarter", "month", "week", "day", "isodow", "hour", "minute")}
+_PARTS |= {"dayofweek": "dow", "dayofyear": "doy"}
 
 
 def text_literal(text: str) -> str:
@@ -23,9 +32,46 @@ def text_literal(text: str) -> str:
     return "E" + quote_text(text.replace("\\", "\\\\")) if "\\" in text else quote_text(text)
 
 
-class PostgresDialect(Dialect[PostgresColumn]):
+class PostgresDialect(QueryDialect[PostgresColumn]):
+    has_full_join = True
+    sorts_null_low = False
+    max_key_bytes = 32_000_000
+    costs = Costs(
+        scan=33, test=10, probe=900, fetch=500, build=200, group_row=35, measure=14, group=1000, spill=150,
+        split_row=20, split_value=22,
+    )  # fmt: skip
+    functions: ClassVar = {
+        **{name: f"date_part('{part}', {{0}})" for name, part in _PARTS.items()},
+        **{f"trunc_{part}": f"date_trunc('{part}', {{0}})" for part in TRUNCATIONS},
+        # The year before 1 is 0 to DuckDB, and -1 to PostgreSQL.
+        "year": "(date_part('year', {0}) + ({0} < '0001-01-01')::int)",
+        "second": "floor(date_part('second', {0}))",
+        "date": "{0}",
+        "utc": "timezone('UTC', {0})",
+        "from utc": "timezone('UTC', {0})",
+        "add_days": "({0} + {1})",
+        "subtract_days": "({0} - {1})",
+        "days_between": "({0} - {1})",
+        "negate": "(-{0})",
+        "abs": "abs({0})",
+        "modulo": "({0} % {1})",
+        "quotient": "({0} / {1})",
+        "divide": "({0} / {1})",
+        "concat": "({0} || {1})",
+        "length": "length({0})",
+        "substring": "substr({0}, {1}, {2})",
+        "right": "right({0}, {1})",
+        "replace": "replace({0}, {1}, {2})",
+        "strpos": "strpos({0}, {1})",
+        "trim": "btrim({0}, {1})",
+        "ltrim": "ltrim({0}, {1})",
+        "rtrim": "rtrim({0}, {1})",
+        "ascii_lower": "lower({0})",
+        "ascii_upper": "upper({0})",
+    }
+
     def value(self, column: PostgresColumn) -> str:
-        name = self.name(column.name)
+        name = self.column(column)
         brackets = "[]" if column.dimensions else ""
         if column.base == "money":
             name += f"::numeric{brackets}"
@@ -40,10 +86,10 @@ class PostgresDialect(Dialect[PostgresColumn]):
 
     def null_operand(self, column: PostgresColumn) -> str:
         # To PostgreSQL, a row value whose fields are all NULL IS NULL.
-        return self.value(column) if column.base == "row" else self.name(column.name)
+        return self.value(column) if column.base == "row" else self.column(column)
 
     def operand(self, column: PostgresColumn, comparison: Comparison) -> str:
-        name = self.name(column.name)
+        name = self.column(column)
         if column.base in _SAME_ORDER:
             return name
         if column.base in ("money", "oid"):
@@ -56,14 +102,16 @@ class PostgresDialect(Dialect[PostgresColumn]):
         is_ordering = comparison.operator in ("<", "<=", ">", ">=")
         return column.base in ("text", "varchar") and (column.is_bytewise if is_ordering else column.is_deterministic)
 
-    def index_hint(self, column: PostgresColumn, comparison: Comparison) -> str | None:
+    def _is_hinted(self, column: PostgresColumn, comparison: Comparison) -> bool:
         if not comparison.is_equality or self._compares_bytes(column, comparison):
-            return None
+            return False
         # An enum rejects a constant that is not one of its labels.
-        if column.base in STRING_TYPES or column.labels.issuperset(comparison.values):
-            literals = [self.literal(column, value) for value in comparison.values]
-            return compare(self.name(column.name), comparison.operator, literals)
-        return None
+        return column.base in STRING_TYPES or column.labels.issuperset(comparison.values)
+
+    def index_hint(self, column: PostgresColumn, comparison: Comparison) -> str | None:
+        if not self._is_hinted(column, comparison):
+            return None
+        return compare(self.column(column), comparison.operator, self.literals(column, comparison.values))
 
     def literal(self, column: PostgresColumn, value: Any) -> str:
         match value:
@@ -75,7 +123,7 @@ class PostgresDialect(Dialect[PostgresColumn]):
                 return f"'{value!r}'::float8"
             case bytes():
                 return f"decode('{value.hex()}', 'hex')"
-            case datetime.date() | datetime.time():
+            case datetime.date() | datetime.time() | uuid.UUID():
                 return f"'{value}'::{column.base}"
             case str() if "\0" in value:
                 raise RefusedError("PostgreSQL text cannot hold a NUL")
@@ -86,3 +134,88 @@ class PostgresDialect(Dialect[PostgresColumn]):
             case str():
                 return text_literal(value)
         return super().literal(column, value)
+
+    def key_test(self, columns: Sequence[PostgresColumn], keys: Sequence[Sequence[Any]]) -> str:
+        """An array is one constant, which the server parses and plans far sooner than a list of them."""
+        tests, operands, arrays = [], [], []
+        for column, values in zip(columns, keys, strict=True):
+            comparison = Comparison(column.name, "IN", tuple(values))
+            operands.append(self.operand(column, comparison))
+            array = self._array(column, values)
+            arrays.append(f"{array}::{_base_of(column.type)}[]")
+            if self._is_hinted(column, comparison):
+                tests.append(f"{self.column(column)} = ANY({array})")
+        if len(columns) == 1:
+            return " AND ".join([*tests, f"{operands[0]} = ANY({arrays[0]})"])
+        return " AND ".join([*tests, f"({', '.join(operands)}) IN (SELECT * FROM unnest({', '.join(arrays)}))"])
+
+    def _array(self, column: PostgresColumn, values: Sequence[Any]) -> str:
+        if isinstance(values[0], int):
+            return "'{" + ",".join(map(str, values)) + "}'"
+        texts = (f"\\x{value.hex()}" if isinstance(value, bytes) else str(value) for value in values)
+        quoted = '","'.join(text.replace("\\", "\\\\").replace('"', '\\"') for text in texts)
+        return self.literal(column, f'{{"{quoted}"}}')
+
+    def computed(self, sql: str, kind: pa.DataType, inputs: Sequence[PostgresColumn] = ()) -> PostgresColumn:
+        base = _base_of(kind)
+        return PostgresColumn(
+            name=base,
+            type=kind,
+            remote_type=base,
+            reference=sql,
+            is_computed=True,
+            base=base,
+            dimensions=0,
+            length=None,
+            is_deterministic=True,
+            has_default_collation=True,
+            is_bytewise=False,
+            is_unicode=all(each.is_unicode for each in inputs),
+            labels=frozenset(),
+        )
+
+    def constant(self, value: Any, kind: pa.DataType) -> PostgresColumn:
+        sql, base = self.column(super().constant(value, kind)), _base_of(kind)
+        sql = f"({sql})" if sql.startswith("-") else sql
+        is_typed = sql.endswith(f"::{base}") or (value is not None and base in ("int4", "numeric", "bool"))
+        return self.computed(sql if is_typed else f"{sql}::{base}", kind)
+
+    def plain(self, column: PostgresColumn) -> str:
+        if not pa.types.is_string(column.type):
+            return self.operand(column, Comparison(column.name, "=", (None,)))
+        if not column.is_unicode:
+            raise RefusedError("the database's encoding orders and counts characters otherwise than UTF-8")
+        return f'({self.value(column)} COLLATE "C")'
+
+    def comparable(self, column: PostgresColumn, *, ordered: bool) -> str:
+        # Two columns of different collations cannot be compared, unless one has the default.
+        is_in_order = not ordered or (column.is_bytewise and column.is_unicode)
+        if column.base in ("text", "varchar") and column.has_default_collation and is_in_order:
+            return self.column(column)
+        return self.plain(column)
+
+    def join_hint(self, left: PostgresColumn, right: PostgresColumn) -> str | None:
+        if left.base == right.base in ("bpchar", "citext") and left.has_default_collation:
+            return f"{self.column(left)} = {self.column(right)}"
+        return None
+
+    def widened(self, column: PostgresColumn, kind: pa.DataType) -> str:
+        return self.plain(column) + ("" if column.base == _base_of(kind) else f"::{_base_of(kind)}")
+
+    def call(self, name: str, args: Sequence[PostgresColumn], kind: pa.DataType) -> PostgresColumn:
+        column = super().call(name, args, kind)
+        return self.computed(f"{column.reference}::{column.base}", kind, args) if column.binary else column
+
+    def like(self, column: PostgresColumn, pattern: Pattern) -> str:
+        is_own_text = column.base in ("text", "varchar") and column.is_deterministic and column.is_unicode
+        text = self.column(column) if is_own_text else self.plain(column)
+        return f"{text} LIKE {self.literal(column, like_pattern(pattern))} ESCAPE '!'"
+
+    def extreme(self, name: str, column: PostgresColumn) -> PostgresColumn:
+        if column.base in ("uuid", "bytea"):
+            raise RefusedError(f"PostgreSQL has no {name} of {column.base}")
+        return super().extreme({"min": "bool_and", "max": "bool_or"}[name] if column.base == "bool" else name, column)
+
+
+def _base_of(kind: pa.DataType) -> str:
+    return _BASES.get(kind, "numeric")

@@ -68,7 +68,7 @@ def outputs(columns: Sequence[PostgresColumn], dialect: Dialect[PostgresColumn])
                 sent = f"CASE WHEN octet_length({value}) > {_LONGEST_VALUE} THEN {separator} ELSE {sent} END"
             yield f"string_agg({sent}, {separator})"
         if _needs_count(column):
-            yield f"count({dialect.name(column.name)})"
+            yield f"count({dialect.column(column)})"
 
 
 def unpack(columns: Sequence[PostgresColumn], fields: Iterator[Bytes]) -> tuple[list[pa.Array], int] | None:

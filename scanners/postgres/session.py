@@ -5,14 +5,25 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-from collections.abc import Iterator, Sequence
-from typing import Any, cast
+from collections.abc import Mapping, Sequence
+from typing import cast
 
-from duckfed.scanner import Batch, Batches, Listing, Part, Select, Splitter, TableName
+from duckfed.scanner import (
+    Batch,
+    Batches,
+    ColumnStatistics,
+    Listing,
+    Part,
+    RowEstimate,
+    Select,
+    Splitter,
+    Table,
+    TableName,
+)
 
 from ..ranges import MIN_SPLIT_ROWS, RangeSize, narrowed
 from ..sessions import WiredSession
-from . import catalog, packed
+from . import catalog, estimates, packed
 from .columns import PostgresColumn, PostgresTable
 from .decode import decode, split_rows
 from .dialect import text_literal
@@ -42,13 +53,13 @@ class PostgresSession(WiredSession[PostgresColumn, Wire]):
         return catalog.describe(self._wire, None)
 
     def read(self, select: Select[PostgresColumn]) -> Batches:
-        self._wire.check_not_rebuilt(self._dialect.table(select.table.name))
+        tables = [self._dialect.table(each.name) for each in (select.table, *select.other_tables)]
         if not select.columns:
-            ((row,),) = self._wire.query(self._dialect.select(select))
+            ((row,),) = self._wire.query(self._dialect.select(select), tables)
             yield Batch([], row[0], 8)
             return
         sql = self._dialect.select(select, [self._sent(column) for column in select.columns])
-        with contextlib.closing(self._wire.copy(sql)) as copy:
+        with contextlib.closing(self._wire.copy(sql, tables)) as copy:
             for data, starts in copy:
                 fields = split_rows(data, starts, len(select.columns))
                 yield Batch(list(map(decode, select.columns, fields)), len(starts), len(data))
@@ -63,9 +74,8 @@ class PostgresSession(WiredSession[PostgresColumn, Wire]):
         return f"byteasend({value})" if column.base == "bytea" and not column.as_text else f"{value}::text"
 
     def read_packed(self, select: Select[PostgresColumn]) -> Batch | None:
-        self._wire.check_not_rebuilt(self._dialect.table(select.table.name))
         sql = self._dialect.select(select, list(packed.outputs(select.columns, self._dialect)))
-        values = self._wire.large_values(sql)
+        values = self._wire.large_values(sql, [self._dialect.table(select.table.name)])
         unpacked = packed.unpack(select.columns, iter(values))
         return Batch(*unpacked, sum(map(len, values))) if unpacked else None
 
@@ -77,15 +87,23 @@ class PostgresSession(WiredSession[PostgresColumn, Wire]):
             return None
         sql = _PARTITION_SIZES.format(text_literal(self._dialect.table(select.table.name)))
         if select.conditions:
-            sql += f"; EXPLAIN (FORMAT json) {self._dialect.select(select)}"
+            sql += f"; {estimates.explain(self._dialect, select)}"
         sizes, *explained = self._wire.query(sql)
         pages = [size[0] for size in sizes]
         if None in pages or sum(pages) < catalog.MIN_SPLIT_PAGES:
             return None
-        for ((plans,),) in explained:
-            if not _reads_much(plans[0]["Plan"], sum(size[1] for size in sizes)):
+        for rows, fetched in map(estimates.read_plan, explained):
+            # A few rows are not worth splitting, nor is a small share that an index can find.
+            if (rows or 0) < max(MIN_SPLIT_ROWS, 0 if fetched is None else sum(size[1] for size in sizes) / 20):
                 return None
         return _PageRanges(select, pages)
+
+    def statistics(self, tables: Sequence[Table[PostgresColumn]]) -> Sequence[Mapping[str, ColumnStatistics]]:
+        return estimates.statistics(self._wire, tables)
+
+    def estimate(self, selects: Sequence[Select[PostgresColumn]]) -> Sequence[RowEstimate]:
+        explained = self._wire.query("; ".join(estimates.explain(self._dialect, select) for select in selects))
+        return list(map(estimates.read_plan, explained))
 
     def begin(self) -> object:
         return self._wire.begin()
@@ -95,18 +113,6 @@ class PostgresSession(WiredSession[PostgresColumn, Wire]):
         if token is not None:
             self._wire.begin(str(token))
         return token is not None
-
-
-def _reads_much(plan: dict[str, Any], table_rows: float) -> bool:
-    """Whether a filtered read is worth splitting. A few rows are not, nor a small share that an index can find."""
-    uses_index = any("Index" in node["Node Type"] for node in _nodes(plan))
-    return bool(plan["Plan Rows"] >= max(MIN_SPLIT_ROWS, table_rows / 20 if uses_index else 0))
-
-
-def _nodes(plan: dict[str, Any]) -> Iterator[dict[str, Any]]:
-    yield plan
-    for child in plan.get("Plans", ()):
-        yield from _nodes(child)
 
 
 class _PageRanges:

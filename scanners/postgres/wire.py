@@ -9,7 +9,7 @@ import itertools
 import operator
 import selectors
 import time
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,9 +28,9 @@ _SETTINGS = (
     "SET LOCAL jit = off"
 )
 _REBUILT = "duckfed: rebuilt"
-# TRUNCATE, a rewriting ALTER, or DROP and CREATE leave a table empty to older snapshots. This locks all that a table
-# or view is made of, and fails if pg_class, seen in the snapshot, has other files for any of it than it has now.
-_CHECK_NOT_REBUILT = f"""SELECT FROM {{}} LIMIT 0;
+# TRUNCATE, a rewriting ALTER, or DROP and CREATE leave a table empty to older snapshots. This fails if pg_class,
+# seen in the snapshot, has other files than it has now for anything that the session has locked.
+_CHECK_NOT_REBUILT = f"""
     SELECT ('{_REBUILT} ' || l.relation)::int FROM pg_locks l LEFT JOIN pg_class c ON c.oid = l.relation
     WHERE l.pid = pg_backend_pid() AND l.relation >= 16384 AND pg_get_indexdef(l.relation) IS NULL
       AND coalesce(c.relkind, 'r') IN ('r', 'm') AND pg_relation_filenode(l.relation) <> coalesce(c.relfilenode, 0)"""
@@ -61,23 +61,22 @@ class Wire:
         self._socket = self._pg.socket
         self.server_version = self._pg.server_version
 
-    def query(self, sql: str) -> list[list[tuple[Any, ...]]]:
-        """The rows of each statement in `sql` that has rows."""
+    def query(self, sql: str, tables: Sequence[str] = ()) -> list[list[tuple[Any, ...]]]:
+        """The rows of each statement in `sql` that has rows. Here and below, `tables` are those whose rows it reads."""
         with self._request():
-            return self._results(self._guarded(sql))
+            has_check = self._in_snapshot and not self._checked_tables.issuperset(tables)
+            return self._results(self._guarded(sql, tables))[has_check:]
 
     def check_not_rebuilt(self, table: str) -> None:
-        """Call before reading. The table then stays locked, and so unchanged, until the snapshot ends."""
-        if self._in_snapshot and table not in self._checked_tables:
-            self.query(_CHECK_NOT_REBUILT.format(table))
-            self._checked_tables.add(table)
+        if self._in_snapshot:
+            self.query("SELECT", [table])
 
-    def large_values(self, query: str) -> list[Bytes]:
+    def large_values(self, query: str, tables: Sequence[str]) -> list[Bytes]:
         """The binary form of each value in the only row of `query`, with NULL as empty."""
         with self._request():
             # These run side by side already, and starting parallel workers for each would only slow them.
             workers = "SET LOCAL max_parallel_workers_per_gather TO"
-            self._send(self._guarded(f"{workers} 0; {_COPY.format(query)}; {workers} DEFAULT"))
+            self._send(self._guarded(f"{workers} 0; {_COPY.format(query)}; {workers} DEFAULT", tables))
             self._skip_results()
             messages = []
             while (polled := self._pg.get_copy_data(1))[0] >= 0:
@@ -97,10 +96,10 @@ class Wire:
             values.append(row[start:end])
         return values
 
-    def copy(self, query: str) -> Generator[CopiedRows, None, None]:
+    def copy(self, query: str, tables: Sequence[str]) -> Generator[CopiedRows, None, None]:
         """The rows of a binary COPY, in batches."""
         with self._request():
-            self._send(self._guarded(_COPY.format(query)))
+            self._send(self._guarded(_COPY.format(query), tables))
             try:
                 if self._skip_results():
                     yield from self._copied_rows()
@@ -151,11 +150,17 @@ class Wire:
     def close(self) -> None:
         self._connection.close()
 
-    def _guarded(self, sql: str) -> str:
-        if self._in_snapshot:
-            # A failed or cancelled statement must not take the snapshot with it.
-            return f"SAVEPOINT duckfed; {sql}; RELEASE duckfed"
-        return f"BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; {_SETTINGS}; {sql}; COMMIT"
+    def _guarded(self, sql: str, tables: Sequence[str]) -> str:
+        # COPY takes its snapshot before it waits for a lock, so the locks are taken first.
+        locks = "".join(f"SELECT FROM {table} LIMIT 0; " for table in tables)
+        if not self._in_snapshot:
+            return f"BEGIN ISOLATION LEVEL READ COMMITTED READ ONLY; {_SETTINGS}; {locks}{sql}; COMMIT"
+        # A table that has been checked stays locked, and so unchanged, until the snapshot ends.
+        if not self._checked_tables.issuperset(tables):
+            self._checked_tables.update(tables)
+            sql = f"{locks}{_CHECK_NOT_REBUILT}; {sql}"
+        # A failed or cancelled statement must not take the snapshot with it.
+        return f"SAVEPOINT duckfed; {sql}; RELEASE duckfed"
 
     @contextlib.contextmanager
     def _request(self) -> Iterator[None]:
@@ -171,6 +176,7 @@ class Wire:
             raise (LockTimeoutError if is_our_timeout else RejectedError)(message) from None
         finally:
             if self._pg.transaction_status == pq.TransactionStatus.INERROR:
+                self._checked_tables.clear()
                 with contextlib.suppress(psycopg.Error):
                     self._results("ROLLBACK TO duckfed; RELEASE duckfed" if self._in_snapshot else "ROLLBACK")
 

@@ -16,7 +16,7 @@ from duckfed.settings import parse_boolean, parse_number
 
 from ..addresses import merge
 from .columns import SQLiteColumn
-from .dialect import SQLiteDialect
+from .queries import SQLiteDialect
 from .session import SQLiteSession
 from .wire import Wire
 

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from duckfed.names import fold
-from duckfed.scanner import Listing, TableName
+from duckfed.scanner import ColumnStatistics, Listing, TableName
 from duckfed.translate.dialect import Dialect, quote_text
 
+from .. import sampling
 from .columns import SQLiteColumn, SQLiteTable, Stored, affinity, arrow_type
 from .wire import Wire
 
@@ -91,6 +92,18 @@ def describe(wire: Wire, dialect: Dialect[SQLiteColumn], name: TableName) -> SQL
             is_dense = span is not None and span <= 8 * rows
             rows = span if is_dense else rows
     return SQLiteTable(name=name, columns=columns, rows=rows, key=key, is_dense=is_dense, bytes_per_row=bytes_per_row)
+
+
+def statistics(wire: Wire, dialect: Dialect[SQLiteColumn], table: SQLiteTable) -> dict[str, ColumnStatistics]:
+    # Even the first rows of a view can take as long as all of them.
+    if not table.columns[0].is_stored:
+        return {}
+    (half,), (whole,) = wire.query(sampling.sample_sql(dialect, [table], "substr({}, 1, 64) COLLATE BINARY"))
+    known = sampling.read_sample(table, half, whole)
+    keys = wire.query(f"SELECT name FROM pragma_table_info({quote_text(table.name.table)}) WHERE pk")
+    if len(keys) == 1:
+        known[keys[0][0]] = ColumnStatistics(table.rows, is_unique=True, is_clustered=True)
+    return known
 
 
 def _sample(wire: Wire, table: str, names: Sequence[str]) -> Iterator[_Sample]:

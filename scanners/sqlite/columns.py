@@ -39,16 +39,24 @@ class SQLiteColumn(Column):
     #: Whether its collation is one that we have, and so can use an index under.
     has_known_collation: bool
     is_utf8: bool
+    #: For integer arithmetic, its SQL without the check that it has not overflowed into a double.
+    unchecked: str | None = None
+
+    @cached_property
+    def is_scaled(self) -> bool:
+        """A computed decimal is a whole number of its smallest units."""
+        return self.is_computed and bool(pa.types.is_decimal(self.type))
 
     @cached_property
     def is_read_as_double(self) -> bool:
         """A decimal this short travels as a double, and a longer one as text."""
         is_short_decimal = pa.types.is_decimal(self.type) and self.type.precision <= DOUBLE_DIGITS
+        is_short_decimal = is_short_decimal and not self.is_scaled
         return not self.as_text and bool(is_short_decimal or pa.types.is_floating(self.type))
 
     @cached_property
     def is_long_decimal(self) -> bool:
-        return not self.as_text and pa.types.is_decimal(self.type) and not self.is_read_as_double
+        return not self.as_text and pa.types.is_decimal(self.type) and not (self.is_read_as_double or self.is_scaled)
 
     @cached_property
     def is_dated(self) -> bool:
@@ -56,7 +64,7 @@ class SQLiteColumn(Column):
 
     @cached_property
     def is_read_as_integer(self) -> bool:
-        return not self.as_text and self.type in (pa.int64(), pa.bool_())
+        return not self.as_text and (pa.types.is_integer(self.type) or self.type == pa.bool_() or self.is_scaled)
 
     @cached_property
     def is_read_as_blob(self) -> bool:

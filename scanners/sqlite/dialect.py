@@ -1,9 +1,13 @@
-"""SQLite's SQL. Dates are text and decimals are doubles there, so most tests need a form of their own."""
+"""SQLite's SQL for reading columns and testing them.
+
+Dates are text and decimals are doubles there, so most tests need a form of their own.
+"""
 
 from __future__ import annotations
 
 import datetime
 import re
+import uuid
 from decimal import Context, Decimal
 from typing import Any
 
@@ -11,8 +15,7 @@ import pyarrow as pa
 
 from duckfed.reading.convert import DOUBLE_DIGITS
 from duckfed.scanner import Table, TableName
-from duckfed.translate.dialect import Dialect, RefusedError, compare, quote_name, quote_text
-from duckfed.translate.expressions import Comparison
+from duckfed.translate.dialect import Comparison, Dialect, RefusedError, compare, quote_name, quote_text
 
 from .columns import SQLiteColumn
 
@@ -20,10 +23,10 @@ _EXACT_POWERS_OF_TEN = 22
 #: The caller's own context may round.
 _EXACT = Context(prec=80)
 _MAX_HINTED_VALUES = 100
-_ALL_ZEROS = "0000-00-00 00:00:00.000000"
+ALL_ZEROS = "0000-00-00 00:00:00.000000"
 
 
-class SQLiteDialect(Dialect[SQLiteColumn]):
+class SQLiteTests(Dialect[SQLiteColumn]):
     is_loosely_typed = True
 
     def name(self, name: str) -> str:
@@ -38,7 +41,9 @@ class SQLiteDialect(Dialect[SQLiteColumn]):
         return self.table(table.name) + " NOT INDEXED" * (not table.columns[0].has_known_collation)
 
     def value(self, column: SQLiteColumn) -> str:
-        name = self.name(column.name)
+        name = self.column(column)
+        if column.is_computed:
+            return name
         if column.is_read_as_blob:
             return f"CAST({name} AS BLOB)"
         if column.is_read_as_double:
@@ -55,10 +60,10 @@ class SQLiteDialect(Dialect[SQLiteColumn]):
         return name if column.is_read_as_integer or column.affinity == "text" else f"CAST({name} AS TEXT)"
 
     def null_operand(self, column: SQLiteColumn) -> str:
-        return self.name(column.name)
+        return self.column(column)
 
     def operand(self, column: SQLiteColumn, comparison: Comparison) -> str:
-        name, kind = self.name(column.name), column.type
+        name, kind = self.column(column), column.type
         if column.has_misfits:
             raise RefusedError(f"some values of {column.name} are not {column.remote_type}")
         if pa.types.is_string(kind):
@@ -66,6 +71,10 @@ class SQLiteDialect(Dialect[SQLiteColumn]):
                 raise RefusedError("UTF-16 text is in another order than UTF-8")
             # The cast is for blobs, which read as text.
             return f"CAST({name} AS TEXT) COLLATE BINARY"
+        if column.is_computed:
+            return name
+        if kind == pa.uuid():
+            return f"lower(replace(replace(replace({name}, '-', ''), '{{', ''), '}}', ''))"
         if pa.types.is_decimal(kind):
             if column.is_read_as_double:
                 return f"round({name} * 1e{kind.scale})"
@@ -75,7 +84,7 @@ class SQLiteDialect(Dialect[SQLiteColumn]):
         if pa.types.is_timestamp(kind) and kind.tz is None:
             # The one spelling, out of all those that read as a timestamp.
             text = f"replace(replace(replace({name}, 'T', ' '), 'Z', ''), '+00:00', '')"
-            return f"substr({text} || substr('{_ALL_ZEROS}', length({text}) + 1), 1, {len(_ALL_ZEROS)})"
+            return f"substr({text} || substr('{ALL_ZEROS}', length({text}) + 1), 1, {len(ALL_ZEROS)})"
         if column.is_read_as_integer or column.is_read_as_double:
             return name
         if column.is_read_as_blob:
@@ -84,10 +93,14 @@ class SQLiteDialect(Dialect[SQLiteColumn]):
 
     def literal(self, column: SQLiteColumn, value: Any) -> str:
         match value:
+            case int() if not -(2**63) <= value < 2**63:
+                raise RefusedError("SQLite's integers have only 64 bits")
             case bool() | int():
                 return str(int(value))
-            case Decimal() if column.is_read_as_double:
-                return str(int(_EXACT.scaleb(value, column.type.scale)))
+            case uuid.UUID():
+                return quote_text(value.hex)
+            case Decimal() if column.is_read_as_double or column.is_scaled:
+                return self.literal(column, int(_EXACT.scaleb(value, column.type.scale)))
             case Decimal() | float():
                 return _number(Decimal(str(value)))
             case bytes():
@@ -105,7 +118,7 @@ class SQLiteDialect(Dialect[SQLiteColumn]):
     def index_hint(self, column: SQLiteColumn, comparison: Comparison) -> str | None:
         if not _is_hinted(column) or comparison.operator in ("<>", "NOT IN"):
             return None
-        name, values = self.name(column.name), comparison.values
+        name, values = self.column(column), comparison.values
         if isinstance(values[0], str | bytes):
             return self._string_hint(column, comparison)
         if isinstance(values[0], datetime.date):
@@ -123,7 +136,7 @@ class SQLiteDialect(Dialect[SQLiteColumn]):
         return "(" + " OR ".join(f"{name} BETWEEN {low} AND {high}" for low, high in bounds) + ")"
 
     def _string_hint(self, column: SQLiteColumn, comparison: Comparison) -> str | None:
-        name = self.name(column.name)
+        name = self.column(column)
         literals = [self.literal(column, value) for value in comparison.values]
         if not comparison.is_equality:
             if column.affinity != "text":

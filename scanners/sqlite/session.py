@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import re
+from collections.abc import Mapping, Sequence
 from typing import cast
 
 import pyarrow as pa
@@ -12,11 +13,14 @@ import pyarrow as pa
 from duckfed.scanner import (
     Batch,
     Batches,
+    ColumnStatistics,
     Listing,
     MisfitValueError,
     RejectedError,
+    RowEstimate,
     Select,
     Splitter,
+    Table,
     TableName,
 )
 
@@ -28,6 +32,7 @@ from .texts import parse_dated, shortest_numerals
 from .wire import Wire
 
 _BATCH_BYTES = 16 << 20
+_TRIED_ROWS = 500
 _MISMATCH = re.compile(r"Type mismatch in column (\d+)")
 
 
@@ -43,7 +48,10 @@ class SQLiteSession(WiredSession[SQLiteColumn, Wire]):
             yield Batch([], self._wire.query(self._dialect.select(select))[0][0], 8)
             return
         # ADBC takes each column's type from its first values, so a row of our own goes first.
-        sql = f"SELECT {', '.join(map(_first_value, select.columns))} UNION ALL {self._dialect.select(select)}"
+        sql = self._dialect.select(select)
+        if select.clauses or select.limit is not None:
+            sql = f"SELECT * FROM ({sql})"
+        sql = f"SELECT {', '.join(map(_first_value, select.columns))} UNION ALL {sql}"
         table = cast(SQLiteTable, select.table)
         bytes_per_row = table.bytes_per_row * len(select.columns) / len(table.columns)
         batch_rows = max(2, min(int(_BATCH_BYTES / bytes_per_row), 65_536 if table.key else 8192))
@@ -63,7 +71,7 @@ class SQLiteSession(WiredSession[SQLiteColumn, Wire]):
             raise
 
     def _find_misfit(self, select: Select[SQLiteColumn], column: SQLiteColumn) -> MisfitValueError:
-        name = self._dialect.name(column.name)
+        name = self._dialect.column(column)
         fitting = "'null', 'integer', 'real'" if column.is_read_as_double else "'null', 'integer'"
         sql = self._dialect.select(
             narrowed(select, f"typeof({self._dialect.value(column)}) NOT IN ({fitting})"), [f"hex(quote({name}))"]
@@ -84,6 +92,26 @@ class SQLiteSession(WiredSession[SQLiteColumn, Wire]):
                 key_as_sql = functools.partial(SQLiteSession._key_as_sql, key=key)
                 return KeyRanges(select, table, key, key_as_sql, is_dense=cast(SQLiteTable, select.table).is_dense)
         return None
+
+    def statistics(self, tables: Sequence[Table[SQLiteColumn]]) -> Sequence[Mapping[str, ColumnStatistics]]:
+        return [catalog.statistics(self._wire, self._dialect, cast(SQLiteTable, table)) for table in tables]
+
+    def estimate(self, selects: Sequence[Select[SQLiteColumn]]) -> Sequence[RowEstimate | None]:
+        return list(map(self._estimate, selects))
+
+    def _estimate(self, select: Select[SQLiteColumn]) -> RowEstimate | None:
+        """SQLite tells no estimates, so the conditions are tried on rows from all over the table."""
+        table = cast(SQLiteTable, select.table)
+        if not (table.is_dense and table.rows and select.conditions):
+            return None
+        name, step = self._dialect.table(table.name), table.rows / _TRIED_ROWS
+        # The golden ratio keeps the rows out of step with any cycle in the data.
+        offsets = ", ".join(f"({int(step * (number + number * 0.618034 % 1))})" for number in range(_TRIED_ROWS))
+        chosen = f"SELECT column1 + (SELECT min({table.key}) FROM {name}) FROM (VALUES {offsets})"
+        passed = f"total({' AND '.join(select.conditions)})"
+        ((count,),) = self._wire.query(f"SELECT {passed} FROM {name} WHERE {table.key} IN ({chosen})")
+        rows = max(count, 0.5) * step
+        return RowEstimate(rows, rows if "SEARCH" in self._plan(self._dialect.select(select)) else None)
 
     def _plan(self, sql: str) -> str:
         return " ".join(row[-1] for row in self._wire.query(f"EXPLAIN QUERY PLAN {sql}"))
@@ -116,6 +144,8 @@ def _number_type(column: SQLiteColumn) -> pa.DataType | None:
 
 
 def _decode(column: SQLiteColumn, values: pa.Array) -> pa.Array:
+    if column.is_scaled:
+        return values.cast(pa.decimal128(38, 0)).view(pa.decimal128(38, column.type.scale))
     if _number_type(column) is not None:
         return values
     # SQLite does not check that text is UTF-8.

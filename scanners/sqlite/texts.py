@@ -12,7 +12,7 @@ from duckfed.reading.convert import DOUBLE_DIGITS, cast_text, convert, convert_c
 
 from .columns import SQLiteColumn
 
-# SQLiteDialect.operand must bring every spelling that is accepted here to one form.
+# SQLiteTests.operand must bring every spelling that is accepted here to one form.
 _MIDNIGHT = r"^(.{10})[ T]00:00(?::00(?:\.0+)?)?(?:Z|\+00:00)?$"
 _EXCESS = r"^(.{10}[ T][\d:]+(?:\.\d{1,6})?)(?:0*)(?:Z|\+00:00)?$"
 _DOUBLE = r"^-?\d+\.\d+(e[+-]\d+)?$"

@@ -122,6 +122,7 @@ def test_only_the_needed_columns_are_read(lab):
 def test_a_filter_reaches_both_sides_of_a_join(lab):
     for name in "ab":
         lab.table(name, {"k": "BIGINT", "v": "BIGINT"}, [(n, n * 2) for n in range(20)])
+    lab.con.execute("SET duckfed_planner = false")
     assert [each.rows for each in lab.check("FROM src.a JOIN src.b ON a.k = b.k WHERE a.k = 3")] == [1, 1]
 
 

@@ -123,6 +123,7 @@ def make_endless_view(lab):
 @pytest.mark.parametrize("begin", ["", "BEGIN;"])
 def test_limit_stops_the_remote_query(lab, begin):
     make_endless_view(lab)
+    lab.con.execute("SET duckfed_planner = false")
     assert len(lab.con.execute(f"{begin} FROM src.endless LIMIT 10").fetchall()) == 10
     assert [each.status for each in sent_by(lab.con)] == ["stopped"]
     eventually(lambda: not lab.remote.running_queries())
@@ -131,6 +132,7 @@ def test_limit_stops_the_remote_query(lab, begin):
 
 def test_limit_reads_little_of_a_table(lab):
     make_table(lab)
+    lab.con.execute("SET duckfed_planner = false")
     assert len(lab.con.sql("FROM src.t LIMIT 10").fetchall()) == 10
     eventually(lambda: not lab.remote.running_queries() and not lab.remote.open_transactions())
     assert sent_by(lab.con)[0].status == "stopped"

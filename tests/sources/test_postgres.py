@@ -71,7 +71,7 @@ def test_types(postgres, copies):
     postgres.expect("seed", {n: t[1] for n, t in zip(names, TYPES, strict=True)}, [[v[1] for v in row] for row in rows])
     postgres.plain.execute(f"CREATE VIEW src.t AS SELECT seed.* FROM src.seed, range({copies})")
     for name in names:
-        (sent,) = postgres.check(f"SELECT {name}, count(*) FROM src.t GROUP BY ALL")
+        (sent,) = postgres.check(f"SELECT {name}, count(*) FILTER (random() < 2) FROM src.t GROUP BY ALL")
         assert (sent.parts > 1) == (copies > 1)
         postgres.check_filter("seed", f"{name} IS NULL")
     postgres.check("SELECT DISTINCT * FROM src.t")
@@ -169,7 +169,8 @@ def make_numbers(remote, definition="CREATE TABLE t (n int)"):
     remote.run(definition, f"INSERT INTO t SELECT n FROM {remote.numbers(200_000)}")
 
 
-SUM, TOTAL = "SELECT count(n), sum(n) FROM src.t", [(200_000, 200_000 * 200_001 // 2)]
+# No source is sent fsum, so all the rows are read.
+SUM, TOTAL = "SELECT count(n), fsum(n) FROM src.t", [(200_000, 200_000 * 200_001 // 2)]
 
 
 def test_partitioned_tables_and_materialized_views_are_split(postgres):

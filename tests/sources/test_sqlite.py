@@ -136,6 +136,7 @@ def test_an_upsert_during_a_split_read_is_seen_once(sqlite):
             if "OFFSET 2047" in record.getMessage():
                 sqlite.remote.run("INSERT OR REPLACE INTO t SELECT k FROM t WHERE k <= 50000")
 
+    sqlite.con.execute("SET duckfed_planner = false")
     assert sqlite.con.sql("SELECT count(k) FROM src.t").fetchall() == [(100_000,)]
     assert len(sqlite.remote.sessions()) > 1
     with mock.patch.multiple(wire_log, handlers=[UpsertAtFirstRange()], isEnabledFor=lambda level: True):

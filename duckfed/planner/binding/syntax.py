@@ -1,0 +1,75 @@
+"""Looking through DuckDB's syntax trees, which are JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from duckfed.planner.duck import Ast
+
+
+def nodes_in(tree: Any) -> Iterator[Ast]:
+    pending = [tree]
+    while pending:
+        node = pending.pop()
+        if isinstance(node, dict):
+            yield node
+            node = node.values()
+        pending += [each for each in node if isinstance(each, dict | list)]
+
+
+def with_expressions(node: Ast, change: Callable[[Ast], Ast]) -> Ast:
+    """With each expression directly inside it changed."""
+
+    def inside(part: Any) -> Any:
+        if isinstance(part, list):
+            return [inside(each) for each in part]
+        if not isinstance(part, dict) or part.get("class") == "TYPE":
+            return part
+        return change(part) if "class" in part else {key: inside(value) for key, value in part.items()}
+
+    return {key: inside(value) for key, value in node.items()}
+
+
+def column(name: str, alias: str = "") -> Ast:
+    return {"class": "COLUMN_REF", "type": "COLUMN_REF", "alias": alias, "column_names": [name]}
+
+
+def bare_name(expression: Ast) -> str | None:
+    is_bare = expression["class"] == "COLUMN_REF" and len(expression["column_names"]) == 1
+    return str(expression["column_names"][0]) if is_bare else None
+
+
+def position(expression: Ast) -> int | None:
+    """The index of the output that a GROUP BY or ORDER BY item gives by number."""
+    if expression["class"] == "CONSTANT" and expression["literal"]["kind"] == "INTEGER":
+        return int(expression["literal"]["text"]) - 1
+    return None
+
+
+def table_path(table: Ast) -> tuple[str, ...]:
+    return tuple(table["qualified_name"]["path"])
+
+
+def stars_in(expression: Ast) -> list[Ast]:
+    """Those of this query, and not of its subqueries."""
+    if expression["class"] == "STAR":
+        return [expression]
+    stars: list[Ast] = []
+
+    def look(operand: Ast) -> Ast:
+        stars.extend(stars_in(operand))
+        return operand
+
+    if expression["class"] not in ("SUBQUERY", "COLUMN_REF", "CONSTANT"):
+        with_expressions(expression, look)
+    return stars
+
+
+def with_part(expression: Ast, old: Ast, new: Ast) -> Ast:
+    return new if expression is old else with_expressions(expression, lambda each: with_part(each, old, new))
+
+
+def bound(value: object) -> Ast:
+    """A node for a value that is already bound."""
+    return {"class": "BOUND", "type": "BOUND", "value": value}

@@ -1,0 +1,93 @@
+"""What a table's name stands for: a remote table, a view over some, or something of DuckDB's own."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import duckdb
+
+from duckfed import engine
+from duckfed.names import fold
+from duckfed.planner import plan
+from duckfed.planner.binding.scope import Relation
+from duckfed.planner.duck import Duck, Shape, UnsupportedError
+from duckfed.sql.tokens import split_script
+from duckfed.translate.dialect import quote_name
+from duckfed.translate.expressions import Ref
+
+
+class View(NamedTuple):
+    database: str
+    schema: str
+    sql: str
+
+    @property
+    def query(self) -> str:
+        ((_, tokens),) = split_script(self.sql)
+        depth = 0
+        for token in tokens:
+            depth += (token.text == "(") - (token.text == ")")
+            if token.word == "AS" and not depth:
+                return self.sql.encode()[token.start + 2 :].decode()
+        raise UnsupportedError("a view that has no query")
+
+
+def dotted(path: tuple[str, ...]) -> str:
+    return ".".join(map(quote_name, path))
+
+
+def shape_of(duck: Duck, sql: str, *, is_in_catalog: bool = False) -> Shape:
+    duck.is_repeatable &= is_in_catalog
+    try:
+        return duck.catalog_shape(sql) if is_in_catalog else duck.shape(sql)
+    except (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException):
+        raise UnsupportedError("a part of the query that depends on what is around it") from None
+
+
+def columns_of(duck: Duck, shape: Shape) -> tuple[Ref, ...]:
+    return tuple(map(Ref, shape.names, map(duck.type_name, shape.types)))
+
+
+def local(duck: Duck, sql: str, label: str, shape: Shape, *, reads_tables: bool) -> Relation:
+    columns, scanned = columns_of(duck, shape), frozenset(source for source, _ in shape.tables)
+    return Relation(plan.Local(columns, sql, label, reads_tables, scanned), shape.names, columns)
+
+
+def scan(duck: Duck, view: str, shape: Shape, number: int) -> Relation:
+    source, table = shape.tables[0]
+    columns = columns_of(duck, shape)
+    node = plan.Scan(columns, source, table, view, f"t{number}", tuple(map(str, shape.types)))
+    return Relation(node, shape.names, columns)
+
+
+def as_seen_from(duck: Duck, view: View | None, path: tuple[str, ...]) -> tuple[str, ...]:
+    """The names in a view are looked up first where the view is."""
+    if view is None or len(path) > 2 or is_at_home(duck, view):
+        return path
+    nearby = (view.database, view.schema, *path) if len(path) == 1 else (view.database, *path)
+    if engine.table_kind(duck.connection, nearby) == "none":
+        return path
+    if engine.table_kind(duck.connection, ("temp", "main", path[-1])) != "none":
+        raise UnsupportedError(f"the name {path[-1]}, which a view and the temporary schema both have")
+    return nearby
+
+
+def is_at_home(duck: Duck, view: View) -> bool:
+    return view.database == "temp" or (view.database, view.schema) == (duck.settings.database, duck.settings.schema)
+
+
+def find_view(duck: Duck, path: tuple[str, ...]) -> View | None:
+    """The view that a name reads. None if it is a source's table, which is a view too."""
+    if len(path) > 1 and duck.federation.catalog_named(path[0]):
+        return None
+    sql = "SELECT database_name, schema_name, sql FROM system.main.duckdb_views() WHERE lower(view_name) = lower(?)"
+    views = [View(*row) for row in duck.remembered(("views", path[-1]), lambda: duck.rows(sql, [path[-1]]))]
+    views = [each for each in views if set(map(fold, path[:-1])) <= {fold(each.database), fold(each.schema)}]
+    if len(views) > 1:
+        at_home = [each for each in views if is_at_home(duck, each)]
+        views = [each for each in at_home if each.database == "temp"] or at_home or views
+    if views and all(duck.federation.catalog_named(each.database) for each in views):
+        return None
+    if len(views) != 1:
+        raise UnsupportedError(f"the name {path[-1]}, which several views have")
+    return views[0]

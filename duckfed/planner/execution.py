@@ -1,0 +1,228 @@
+"""Running a plan in stages. After each, the rest is placed again with what has been learned."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import cast
+
+from duckfed import engine
+from duckfed.planner import flows, keys, plan, shared
+from duckfed.planner.duck import Duck
+from duckfed.planner.estimates import Estimator
+from duckfed.planner.explain import Report
+from duckfed.planner.fragments import Fragment
+from duckfed.planner.holding import Holding
+from duckfed.planner.known_subqueries import KnownSubquery, with_known_subqueries
+from duckfed.planner.local_sql import query_sql
+from duckfed.planner.placement import Placer, unplaced
+from duckfed.planner.plan import Definition, Node, Query
+from duckfed.planner.rules.empty import skip_empty
+from duckfed.planner.rules.multiplying import defer_multiplying_joins
+from duckfed.planner.survey import Survey
+from duckfed.reading.scope import Statement
+from duckfed.translate.expressions import FALSE, Keys, Ref, in_order
+
+#: A fragment that is held stays where it arrived if it is no larger than this.
+_SMALL_BYTES = 16 << 20
+#: A fragment that is expected to be small is waited for up to here, so that DuckDB is told its true size.
+_COUNTED_BYTES, _COUNTED_ROWS = 1 << 20, 20_000
+_STARTED_AT_ONCE = 64
+#: Keys from fewer rows are fetched without being counted first.
+_FEW_ROWS = 5000
+
+
+class Execution:
+    def __init__(self, duck: Duck, statement: Statement, holding: Holding, *, is_forced: bool, is_dry: bool) -> None:
+        """If `is_dry`, nothing is fetched or held, and estimates stand in for what would have been learned."""
+        self.report = Report()
+        self._duck = duck
+        self._statement = statement
+        self._holding = holding
+        self._is_dry = is_dry
+        self._survey = Survey(duck, statement)
+        self._estimator = Estimator(self._survey)
+        self._placer = Placer(self._estimator, is_forced=is_forced)
+        self._handles: list[engine.Handle] = []
+        self._fragments: list[Fragment] = []
+        #: The leaves that have yet to be read, in all the statement's plans.
+        self._unread: set[Node] = set()
+        self._tried: set[object] = set()
+
+    def run(self, query: Query, definitions: Sequence[Definition], names: Sequence[str]) -> str:
+        """The SQL with which DuckDB finishes the statement. It must be given to DuckDB while this object lives."""
+        plans = [*(each.query for each in definitions), query]
+        self._unread = {leaf for each in plans for leaf in plan.walk(each) if isinstance(leaf, plan.Scan | plan.Local)}
+        self._reserve()
+        self._survey.ask_about(plans)
+        self._estimator.note_joins(plans)
+        for at, definition in enumerate(definitions):
+            if any(shared.is_use_of(node, definition) for each in plans[at + 1 :] for node in plan.walk(each)):
+                held = self._hold_query(self._resolved(plans[at]), definition.columns, definition.name)
+                plans[at + 1 :] = [
+                    cast(Query, self._with_definition(each, definition, held)) for each in plans[at + 1 :]
+                ]
+        final = self._resolved(plans[-1])
+        self._unread &= set(plan.walk(final))
+        if self._holding.is_own_transaction:
+            final = self._with_local_tables_held(final)
+            self._holding.end("COMMIT")
+        return query_sql(self._started(final), names)
+
+    def release(self, *, has_failed: bool) -> None:
+        """From here on DuckDB's plan alone keeps the fragments."""
+        for fragment in self._fragments if has_failed else ():
+            for read in fragment.reads:
+                read.stop()
+        self._handles.clear()
+        self._fragments.clear()
+
+    def _with_definition(self, node: Node, definition: Definition, held: plan.Held) -> Node:
+        if not (isinstance(node, plan.Shared) and shared.is_use_of(node, definition)):
+            return node.mapped(lambda each: self._with_definition(each, definition, held))
+        own = dict(zip(node.originals, node.columns, strict=True))
+        use = replace(held, columns=tuple(own[each] for each in held.columns))
+        self._estimator.carry_over(held, use, held.columns)
+        return use
+
+    def _resolved(self, query: Query) -> Query:
+        """The query placed, once all that is worth knowing first has been fetched."""
+        known = with_known_subqueries(query, self._estimator, self._evaluate, is_forced=self._placer.is_forced)
+        if known is not query:
+            self._survey.ask_about([known])
+        node: Node = known
+        while True:
+            self._statement.scope.check_not_interrupted()
+            placed = self._placer.place(skip_empty(node), frozenset()).plan
+            choices = flows.Flows(placed, self._placer, self._tried)
+            ready = [each for each in choices.candidates if all(map(flows.is_at_hand, each.inputs))]
+            if ready:
+                node = unplaced(self._with_keys(placed, choices, ready))
+            elif choices.candidates:
+                cores = [flows.core_of(each) if each.has_scans else each for each in choices.first_to_fetch()]
+                node = unplaced(plan.replaced(placed, self._hold({each: choices.needed[each] for each in cores})))
+            else:
+                return cast(Query, placed)
+
+    def _with_keys(self, root: Node, choices: flows.Flows, ready: Sequence[flows.Candidate]) -> Node:
+        targets: dict[Node, Node] = {}
+        for flow, rows, _, _ in ready:
+            self._tried.add(flow.identity)
+            target = targets.get(flow.target, flow.target)
+            origin = self.report.origin_of(flow.provider)
+            options = []
+            for each in flow.narrower()[-1:] if self._placer.is_forced else flow.narrower():
+                found: Keys | None = replace(choices.estimated_keys(each, rows), origin=origin)
+                if not self._is_dry and self._estimator.rows(flow.provider) > _FEW_ROWS:
+                    found = Keys(keys.count_keys(self._duck, rows, each.values, each.tests), origin, len(each.tests))
+                elif not self._is_dry:
+                    found = keys.find_keys(self._duck, rows, each.values, each.tests, origin)
+                if found:
+                    options.append((choices.saving(each, targets, found), each, found))
+            saving, best, found = max(options, key=lambda option: option[0], default=(0, flow, None))
+            if found and not found.count:
+                targets[flow.target] = plan.Filter(target, (FALSE,))
+            elif found and (saving > 0 or (self._placer.is_forced and saving > -float("inf"))):
+                if found.columns is None and not self._is_dry:
+                    found = keys.find_keys(self._duck, rows, best.values, best.tests, origin)
+                targets[flow.target] = best.keyed(target, found) if found else target
+            else:
+                self.report.withheld(origin, flow.tests, found)
+        return flows.with_targets(root, targets)
+
+    def _evaluate(self, query: Query) -> KnownSubquery:
+        held = self._hold_query(self._resolved(query), [Ref("value", query.values[0].type)], "a subquery")
+        return KnownSubquery(self._duck, held, is_dry=self._is_dry)
+
+    def _hold(self, needed: dict[Node, plan.Refs]) -> dict[Node, Node]:
+        queries = {node: Query(node, in_order(columns)) for node, columns in needed.items()}
+        fragments = self._start([each for query in queries.values() for each in _remotes(query)])
+        return {node: self._hold_query(query, in_order(needed[node]), "", fragments) for node, query in queries.items()}
+
+    def _hold_query(
+        self, query: Query, columns: Sequence[Ref], name: str, fragments: dict[Node, Fragment] | None = None
+    ) -> plan.Held:
+        fragments = fragments or self._start(_remotes(query))
+        fragment = fragments.get(query.child) if query.values == getattr(query.child, "columns", None) else None
+        leaves = {each for each in plan.walk(query) if isinstance(each, plan.Local)}
+        if fragment and (self._is_dry or fragment.gather(_SMALL_BYTES)):
+            sql, rows = self._from_item(fragment), float(fragment.rows())
+            label = self.report.label_of(fragment)
+        else:
+            select = query_sql(self._for_duckdb(query, fragments), [f"c{at}" for at in range(len(query.values))])
+            sql, rows = f"({select})", self._estimator.rows(query)
+            if not self._is_dry:
+                if any(each.reads_tables for each in leaves) and any(
+                    getattr(each, "reads_tables", False) for each in self._unread - leaves
+                ):
+                    self._holding.keep_one_state()
+                sql, rows = self._holding.hold(select)
+            label = self.report.held(query, name, rows)
+        self._unread -= leaves
+        self._reserve()
+        held = plan.Held(tuple(columns), sql, label, rows)
+        self._estimator.carry_over(query.child, held, query.values)
+        return held
+
+    def _with_local_tables_held(self, query: Query) -> Query:
+        needed = plan.needed_from(query)
+        filters = {each.child: each for each in needed if isinstance(each, plan.Filter) and not each.free}
+        tables = [each for each in needed if isinstance(each, plan.Local) and each.reads_tables]
+        inside = {part for each in tables for part in plan.walk(each) if part is not each}
+        parts = [filters.get(each, each) for each in tables if each not in inside]
+        return cast(Query, plan.replaced(query, self._hold({each: needed[each] for each in parts})))
+
+    def _started(self, query: Query) -> Query:
+        self.report.finished_by_duckdb(query)
+        return self._for_duckdb(query, self._start(_remotes(query)))
+
+    def _start(self, remotes: Sequence[plan.Remote]) -> dict[Node, Fragment]:
+        fragments = [
+            Fragment(
+                each,
+                self._estimator.rows(each),
+                self._statement,
+                self._survey.learner(each.plan) if each.columns else None,
+            )
+            for each in remotes
+        ]
+        self._fragments += fragments
+        for fragment in fragments:
+            self.report.sent(fragment)
+        if not self._is_dry:
+            for fragment in fragments:
+                fragment.join_statement()
+            # A source that has nothing else to do for this statement needs no transaction.
+            self._unread -= {scan for each in remotes for scan in plan.scans_in(each)}
+            self._reserve()
+            for fragment, earlier in zip(
+                fragments, itertools.chain([None] * _STARTED_AT_ONCE, fragments), strict=False
+            ):
+                if earlier:
+                    earlier.gather(0)
+                fragment.start()
+            # A source that cannot do its part says so before DuckDB has begun, while there is still another way.
+            for fragment in fragments:
+                fragment.gather(
+                    _COUNTED_BYTES if fragment.estimated_rows < _COUNTED_ROWS and len(self._fragments) > 1 else 0
+                )
+        return dict(zip(remotes, fragments, strict=True))
+
+    def _reserve(self) -> None:
+        sources = (source for each in self._unread for source in getattr(each, "scanned", None) or each.origins)
+        self._statement.reserve({source.pool for source in sources if source and not self._is_dry})
+
+    def _from_item(self, fragment: Fragment) -> str:
+        self._handles.append(engine.register(self._duck.connection, fragment, self.report.label_of(fragment)))
+        return fragment.from_item(self._handles[-1].name)
+
+    def _for_duckdb(self, query: Query, fragments: dict[Node, Fragment]) -> Query:
+        items: dict[Node, Node] = {
+            each: plan.Held(each.columns, self._from_item(fragments[each]), "", 1) for each in _remotes(query)
+        }
+        return cast(Query, plan.replaced(defer_multiplying_joins(query, self._estimator), items))
+
+
+def _remotes(node: Node) -> list[plan.Remote]:
+    return [each for each in plan.walk(node) if isinstance(each, plan.Remote)]

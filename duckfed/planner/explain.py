@@ -1,0 +1,145 @@
+"""The text of EXPLAIN: the steps in the order in which they start, and why DuckDB does what it does."""
+
+from __future__ import annotations
+
+import re
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
+
+from duckfed.planner import plan
+from duckfed.planner.fragments import Fragment
+from duckfed.planner.local_sql import order_sql, to_sql
+from duckfed.planner.plan import Node
+from duckfed.translate.expressions import Expr, Keys, Ref
+
+_WIDTH = 100
+_LONGEST_EXPRESSION = 300
+_QUOTED = r"""'[^']*'|"[^"]*"|`[^`]*`|<[^<>]* from [^<>]*>"""
+_KEYWORDS = r"FROM|(?:LEFT|FULL) JOIN|(?<!LEFT )(?<!FULL )JOIN|WHERE|GROUP BY|HAVING|ORDER BY|LIMIT"
+_CLAUSE = re.compile(rf"({_QUOTED})| (?=(?:{_KEYWORDS}) )")
+_JOINS = {"exists": "EXISTS subquery", "scalar": "scalar subquery", "any": "IN subquery"}
+
+
+class Report:
+    """Its lines are made only if they are asked for."""
+
+    def __init__(self) -> None:
+        self.notes: list[str] = []
+        self._steps: list[Callable[[], Iterator[str]]] = []
+        self._labels: dict[object, str] = {}
+        self._final: Node | None = None
+
+    def _label(self, key: object, name: str) -> str:
+        self._labels[key] = f"[{len(self._steps)}] {name}"
+        return self._labels[key]
+
+    def sent(self, fragment: Fragment) -> None:
+        # Holding the fragment itself would keep it from being freed with DuckDB's plan.
+        sql, estimate, reads = fragment.sql, fragment.estimated_rows, fragment.reads
+
+        def lines() -> Iterator[str]:
+            figures = [
+                f"{_rows(each.query.rows)}, {each.query.bytes:,} bytes, {each.query.seconds:.3f} s" for each in reads
+            ]
+            yield (
+                f"{label}: {'; '.join(figures)} (expected {estimate:,.0f})"
+                if figures
+                else f"{label}: about {_rows(estimate)}"
+            )
+            for clause in _CLAUSE.sub(lambda found: found[1] or "\0", sql).split("\0"):
+                yield from _wrapped(clause, 4)
+
+        self._steps.append(lines)
+        label = self._label(fragment.remote, fragment.source.name)
+
+    def label_of(self, fragment: Fragment) -> str:
+        return self._labels[fragment.remote]
+
+    def held(self, query: plan.Query, name: str, rows: float) -> str:
+        self._steps.append(lambda: iter([f"{label}: {_rows(rows)} held", *self._tree(query, 4)]))
+        label = self._label(query, f"DuckDB, for {name}" if name else "DuckDB")
+        return label
+
+    def origin_of(self, node: Node) -> str:
+        return next(each.label for each in plan.walk(node) if isinstance(each, plan.Held))
+
+    def withheld(self, origin: str, tests: Sequence[Expr], found: Keys | None) -> None:
+        reason = f"{found.count:,.0f} keys would cost more than they save" if found else "one has no exact form there"
+        self.notes.append(f"The keys of {origin} are not sent for {_listed(tests)}: {reason}.")
+
+    def finished_by_duckdb(self, query: Node) -> None:
+        self._final = query
+
+    def text(self) -> str:
+        lines = [line for step in self._steps for line in (*step(), "")]
+        lines += ["DuckDB:", *self._tree(self._final, 4), ""] if self._final else []
+        return "\n".join(
+            [*lines, *(line for note in self.notes for line in _wrapped(note, 0)), *[""] * bool(self.notes)]
+        )
+
+    def _tree(self, node: Node, indent: int) -> Iterator[str]:
+        title = self._labels.get(node) if isinstance(node, plan.Remote) else _title(node)
+        if title:
+            yield from _wrapped(title, indent)
+            yield from (
+                _wrapped(f"-- here because {node.reason}", indent)
+                if node.reason and not isinstance(node, plan.Leaf)
+                else ()
+            )
+        for each in node.inputs:
+            yield from self._tree(each, indent + 2 * bool(title))
+
+
+def _title(node: Node) -> str:
+    match node:
+        case plan.Held() | plan.Local():
+            return node.label
+        case plan.Filter():
+            return f"filter {_listed(node.conditions, ' AND ')}"
+        case plan.Project():
+            return f"compute {_listed(node.expressions)}"
+        case plan.InnerJoin():
+            return f"join on {_listed(node.conditions, ' AND ')}" if node.conditions else "cross join"
+        case plan.Join():
+            return _JOINS.get(node.kind, f"{node.kind} join") + f" on {_listed(node.conditions, ' AND ')}" * bool(
+                node.conditions
+            )
+        case plan.Aggregate():
+            verb = "add up the groups" if node.undivided else "aggregate"
+            return verb + f" by {_listed([key for _, key in node.keys])}" * bool(node.keys)
+        case plan.Sort():
+            parts = [f"order by {order_sql(node.order, _name)}"] * bool(node.order) + ["distinct on"] * bool(
+                node.distinct_on
+            )
+            return ", ".join(
+                parts
+                + [f"limit {node.limit}"] * (node.limit is not None)
+                + [f"offset {node.offset}"] * bool(node.offset)
+            )
+        case plan.SetOperation():
+            return node.operator.lower()
+    return ""
+
+
+def _name(ref: Ref) -> str:
+    return ref.name
+
+
+def _listed(expressions: Sequence[Expr], separator: str = ", ") -> str:
+    text = separator.join(to_sql(each, _name) for each in expressions)
+    return text if len(text) <= _LONGEST_EXPRESSION else text[:_LONGEST_EXPRESSION] + "..."
+
+
+def _rows(count: float) -> str:
+    return f"{count:,.0f} row{'s' * (round(count) != 1)}"
+
+
+def _wrapped(text: str, indent: int) -> list[str]:
+    return textwrap.wrap(
+        text,
+        _WIDTH,
+        initial_indent=" " * indent,
+        subsequent_indent=" " * (indent + 4),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )

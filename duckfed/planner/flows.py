@@ -1,0 +1,253 @@
+"""Which inputs to fetch first, and whose join keys to send to which fragment."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from duckfed.planner import keys, logic, plan
+from duckfed.planner.placement import Placed, Placer, unplaced
+from duckfed.planner.plan import Node
+from duckfed.translate.expressions import Call, Expr, Keys, Kind, predicate, refs_of
+from duckfed.translate.types import BOOLEAN
+
+#: What DuckDB spends on a row that it holds, and then looks for keys in.
+_HOLD_SECONDS = 40e-9
+#: Estimates can be far out, so an input is fetched first if few keys would save this many times the price of waiting.
+_WORTH_A_LOOK = 2.5
+#: An input that costs no more than this share of the target may narrow the keys of a third.
+_WORTH_ASKING = 0.3
+#: Keys that match more than this share of a table are not worth sending.
+_MOST_MATCHES = 0.8
+_MOST_HELPERS = 8
+
+
+class Flow(NamedTuple):
+    """Rows of `target` matter only if its `tests` equal the `values` of some row of `provider`."""
+
+    provider: Node
+    values: tuple[Expr, ...]
+    target: Node
+    tests: tuple[Expr, ...]
+    #: The part of the plan that the keys can change: the target, or a join that its source could then do.
+    affected: Node
+
+    @property
+    def identity(self) -> tuple[frozenset[Expr], frozenset[Expr]]:
+        return frozenset(self.values), frozenset(self.tests)
+
+    def narrower(self) -> list[Flow]:
+        """Itself, and each of its columns alone, which can do as well with fewer keys."""
+        singles = [
+            self._replace(values=(value,), tests=(test,)) for value, test in zip(self.values, self.tests, strict=True)
+        ]
+        return singles if len(singles) == 1 else [*singles, self]
+
+    def keyed(self, target: Node, found: Keys) -> Node:
+        return plan.Filter(target, (Call("keys", self.tests, BOOLEAN, keys=found),))
+
+
+class Candidate(NamedTuple):
+    flow: Flow
+    #: The provider's rows that match those of the other `inputs`, which are all that the keys are made from.
+    rows: Node
+    inputs: list[Node]
+    saving: float
+
+
+def with_targets(node: Node, targets: Mapping[Node, Node]) -> Node:
+    """With each target in its place, which is that node under some filters. One may lie inside another."""
+    inner = node.mapped(lambda each: with_targets(each, targets))
+    return plan.replaced(targets[node], {node: inner}) if node in targets else inner
+
+
+def is_at_hand(node: Node) -> bool:
+    """Whether it can be read again cheaply, with the same rows."""
+    return isinstance(core_of(node), plan.Held)
+
+
+def core_of(node: Node) -> Node:
+    """What is under its plain filters and computed columns."""
+    while isinstance(node, plan.Filter | plan.Project | plan.Reduced) or _only_orders(node):
+        if any(Kind.PINNED & each.kinds for each in node.expressions):
+            break
+        (node,) = node.inputs
+    return node
+
+
+def _only_orders(node: Node) -> bool:
+    return isinstance(node, plan.Sort) and not node.drops_rows
+
+
+def _input_with(node: Node, values: Sequence[Expr]) -> Node:
+    """The input of the joins in `node` that has every row's values."""
+    if isinstance(core_of(node), plan.InnerJoin | plan.Join) and not isinstance(node, plan.Reduced | plan.Sort):
+        for each in node.inputs:
+            is_padded = isinstance(node, plan.Join) and (node.kind == "full" or each is node.right)
+            if refs_of(values) <= each.outputs and (
+                not is_padded or all(logic.is_null_with(value, each.outputs) for value in values)
+            ):
+                return _input_with(each, values)
+    return node
+
+
+def _flows(root: Node) -> Iterator[Flow]:
+    for node in _local_nodes(root):
+        directions: list[tuple[Node, Node]] = []
+        if isinstance(node, plan.InnerJoin):
+            directions = [(one, other) for one in node.members for other in node.members if one is not other]
+        elif isinstance(node, plan.Join) and node.kind != "full":
+            directions = [(node.left, node.right), *[(node.right, node.left)] * (node.kind == "semi")]
+        groups = logic.equal_columns(node.expressions) if isinstance(node, plan.InnerJoin) else []
+        for side, target in directions:
+            pairs = list(logic.equalities(node.conditions, side.outputs, target.outputs))  # type: ignore[attr-defined]
+            pairs += [
+                (one, other)
+                for group in groups
+                for one in group
+                if one in side.outputs
+                for other in group
+                if other in target.outputs
+            ]
+            has_relatives = target.source and sum(each.source is target.source for each in node.inputs) > 1
+            affected = node if has_relatives and isinstance(node, plan.InnerJoin) else target
+            by_provider: dict[Node, dict[Expr, Expr]] = {}
+            for value, test in pairs:
+                if Kind.CAN_FAIL not in value.kinds and (column := keys.sought_column(value, test)):
+                    by_provider.setdefault(_input_with(side, [value]), {}).setdefault(column, value)
+            for provider, values in by_provider.items():
+                if not provider.free:
+                    yield Flow(provider, tuple(values.values()), target, tuple(values), affected)
+
+
+def _local_nodes(node: Node) -> Iterator[Node]:
+    yield node
+    for each in node.inputs:
+        yield from _local_nodes(each)
+
+
+class Flows:
+    """The choices in one placed plan."""
+
+    def __init__(self, root: Node, placer: Placer, tried: set[object]) -> None:
+        self._placer = placer
+        self._estimator = placer.estimator
+        self.needed = plan.needed_from(root)
+        flows = list(_flows(root))
+        self._into: dict[Node, list[Flow]] = {}
+        for flow in flows:
+            unit = _input_with(flow.target, flow.tests)
+            self._into.setdefault(unit, []).append(flow)
+        untried = (flow for flow in flows if flow.target.has_scans and flow.identity not in tried)
+        self.candidates = sorted(filter(None, map(self._candidate, untried)), key=lambda each: -each.saving)
+
+    def _fetching(self, node: Node) -> float:
+        if is_at_hand(node):
+            return 0
+        leaves = [each for each in _local_nodes(node) if isinstance(each, plan.Local)]
+        if any(each.reads_tables for each in leaves):
+            # To show one state of the database, its other tables are then held too.
+            leaves = [
+                each for each in self.needed if isinstance(each, plan.Local) and (each.reads_tables or each in leaves)
+            ]
+        return self._placer.seconds(node) + sum(map(self._estimator.rows, leaves)) * _HOLD_SECONDS
+
+    def _candidate(self, flow: Flow) -> Candidate | None:
+        seconds, is_forced = self._placer.seconds(flow.target), self._placer.is_forced
+        if not is_forced and self._price([flow.provider]) > seconds:
+            return None
+        inputs = [flow.provider]
+        rows = self._narrowed(flow.provider, inputs, set(_local_nodes(flow.target)), seconds * _WORTH_ASKING)
+        saving = max(self.saving(each, {}, self.estimated_keys(each, rows)) for each in flow.narrower())
+        price = self._price(inputs)
+        if saving > price:
+            return Candidate(flow, rows, inputs, saving)
+        if is_forced or (seconds > price * _WORTH_A_LOOK and any(map(_is_uncertain, inputs))):
+            best_case = self.saving(flow, {}, Keys(1, "", len(flow.tests)))
+            if best_case > (-math.inf if is_forced else price * _WORTH_A_LOOK):
+                return Candidate(flow, rows, inputs, 0)
+        return None
+
+    def _price(self, inputs: Sequence[Node]) -> float:
+        """Of making keys. The inputs would be fetched anyway, but the target stands idle meanwhile."""
+        waiting = [each for each in inputs if not is_at_hand(each)]
+        latency = max((source.link.latency for each in waiting for source in each.origins if source), default=0)
+        working = sum(
+            self._fetching(each) if not each.has_scans else (self._fetching(each) - latency) / 10 for each in waiting
+        )
+        return latency + working + self._estimator.rows(inputs[0]) * _HOLD_SECONDS
+
+    def _narrowed(self, node: Node, inputs: list[Node], excluded: set[Node], budget: float) -> Node:
+        """The node less its rows that find no match in other cheap inputs, which are added to `inputs`."""
+        rows = node
+        for flow in self._into.get(node, ()):
+            helper = flow.provider
+            if helper in inputs or helper in excluded or len(inputs) > _MOST_HELPERS or self._fetching(helper) > budget:
+                continue
+            if not excluded.isdisjoint(_local_nodes(helper)) or any(Kind.CAN_FAIL in each.kinds for each in flow.tests):
+                continue
+            known = len(inputs)
+            inputs.append(helper)
+            matches = self._narrowed(helper, inputs, excluded, budget)
+            conditions = tuple(predicate("=", *pair) for pair in zip(flow.tests, flow.values, strict=True))
+            narrowed = plan.Join("semi", rows, matches, conditions)
+            is_selective = self._estimator.rows(narrowed) < 0.8 * self._estimator.rows(rows)
+            if keys.compare_as_they_are(flow.tests, flow.values) and (
+                is_selective or any(map(_is_uncertain, inputs[known:]))
+            ):
+                rows = narrowed
+            else:
+                del inputs[known:]
+        return rows
+
+    def estimated_keys(self, flow: Flow, rows: Node) -> Keys:
+        return Keys(self._estimator.of(rows).combinations(flow.values), "", len(flow.tests))
+
+    def saving(self, flow: Flow, targets: Mapping[Node, Node], found: Keys) -> float:
+        """The seconds that these keys would save, beside those in `targets`: minus infinity if they reach no source."""
+        share = found.count / self._estimator.of(flow.target).combinations(flow.tests)
+        if found.count > keys.MOST_KEYS or (share > _MOST_MATCHES and found.count > 1 and not self._placer.is_forced):
+            return -math.inf
+        after = self._placed(
+            flow.affected, {**targets, flow.target: flow.keyed(targets.get(flow.target, flow.target), found)}
+        )
+        tests = (test for each in plan.walk(after.plan) for test in each.expressions if isinstance(test, Call))
+        if not any(test.keys is found for test in tests):
+            return -math.inf
+        is_changed = not targets.keys().isdisjoint(_local_nodes(flow.affected))
+        return (
+            self._placed(flow.affected, targets).seconds if is_changed else self._placer.seconds(flow.affected)
+        ) - after.seconds
+
+    def _placed(self, node: Node, targets: Mapping[Node, Node]) -> Placed:
+        return self._placer.place(unplaced(with_targets(node, targets), keeps_choices=True), self.needed[node])
+
+    def first_to_fetch(self) -> list[Node]:
+        """The cheapest inputs that keys are wanted from, less those that keys can still narrow."""
+        wanted = {
+            each: self._fetching(each)
+            for candidate in self.candidates
+            for each in candidate.inputs
+            if not is_at_hand(each)
+        }
+        targets = {
+            each
+            for candidate in self.candidates
+            if candidate.saving > 0 or self._placer.is_forced
+            for each in _local_nodes(candidate.flow.target)
+            if not each.inputs and not each.outputs.isdisjoint(refs_of(candidate.flow.tests))
+        }
+        targets |= {candidate.flow.target for candidate in self.candidates if candidate.saving > 0}
+        free = [each for each in wanted if targets.isdisjoint(_local_nodes(each))] or [
+            min(wanted, key=wanted.__getitem__)
+        ]
+        cheapest = min(wanted[each] for each in free)
+        chosen = [each for each in free if wanted[each] <= cheapest * 3 + 0.02]
+        inside = {part for each in chosen for part in _local_nodes(each) if part is not each}
+        return [each for each in chosen if each not in inside]
+
+
+def _is_uncertain(node: Node) -> bool:
+    """Whether it may have far fewer keys than the estimates say."""
+    return any(isinstance(each, plan.Filter | plan.Local | plan.Held) for each in plan.walk(node))

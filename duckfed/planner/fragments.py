@@ -1,0 +1,188 @@
+"""A fragment as a source for DuckDB's Arrow scan. It starts before DuckDB asks, so that fragments run at once."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+
+from duckfed import engine
+from duckfed.planner import plan
+from duckfed.planner.plan import Node
+from duckfed.planner.remote_sql import RemoteSql
+from duckfed.read import Read
+from duckfed.reading.convert import convert
+from duckfed.reading.scope import Statement
+from duckfed.scan import PlannedScan
+from duckfed.scanner import Select
+from duckfed.tables import MARKER, LocalColumn
+from duckfed.translate import types
+from duckfed.translate.dialect import Dialect, RefusedError
+from duckfed.translate.expressions import Call, Expr, Keys, tested_column
+
+#: A read of fewer rows is not worth splitting into ranges.
+_FEW_ROWS = 20_000
+
+
+class Fragment(engine.ScanSource):
+    def __init__(
+        self, remote: plan.Remote, rows: float, statement: Statement, on_count: Callable[[int], None] | None
+    ) -> None:
+        super().__init__()
+        source = remote.source
+        assert source
+        self.source = source
+        self.remote = remote
+        self.estimated_rows = rows
+        #: One, unless DuckDB opens it again.
+        self.reads: list[Read] = []
+        self.is_complete = False
+        self._statement = statement
+        self._on_count = on_count
+        self._gathered: deque[pa.RecordBatch] = deque()
+        self._gathered_bytes = 0
+        self._rest: Iterator[pa.RecordBatch] | None = None
+        shown = RemoteSql(source.scanner.dialect, remote.plan).select(remote.plan, remote.columns)
+        #: With each list of keys shown by its size.
+        self.sql = source.scanner.dialect.select(shown)
+        self._shown = shown
+        own = {ref: column for scan in plan.scans_in(remote.plan) for ref, column in scan.by_ref.items()}
+        self._columns = [
+            dataclasses.replace(own[ref], name=f"c{at}", remote=column)
+            if ref in own and not column.is_computed
+            else LocalColumn(f"c{at}", column.type, column, functools.partial(convert, target=column.type))
+            for at, (ref, column) in enumerate(zip([*remote.columns, None], shown.columns, strict=False))
+        ]
+        self._schema = pa.schema([(each.name, each.type) for each in self._columns] or [(MARKER, pa.null())])
+
+    @property
+    def is_computing(self) -> bool:
+        """Whether it asks for more than a plain scan would."""
+        node = self.remote.plan
+        node = node.child if isinstance(node, plan.Sort) and not node.order else node
+        if isinstance(node, plan.Filter) and not self.source.scanner.dialect.is_loosely_typed:
+            return not isinstance(node.child, plan.Scan) or not all(
+                tested_column(each) and not _keys_of(each) for each in node.conditions
+            )
+        return not isinstance(node, plan.Scan)
+
+    def from_item(self, name: str) -> str:
+        columns = zip(self.remote.columns, self._columns, strict=False)
+        values = [f"{column.name}::HUGEINT" if ref.type == types.HUGEINT else column.name for ref, column in columns]
+        return f"(SELECT {', '.join(values) or 1} FROM {name})"
+
+    def join_statement(self) -> None:
+        self._scan = PlannedScan(self.source, self._statement)
+        weakref.finalize(self, self._scan.finish).atexit = False
+
+    def start(self) -> None:
+        tables = [scan.table for scan in plan.scans_in(self.remote.plan)]
+        read = Read(self.source, tables, self._selects(), self._columns, self._schema, is_computing=self.is_computing)
+        read.on_count = self._on_count
+        self.reads.append(read)
+        # DuckDB frees a scan's source with its plan, whether or not it has read it.
+        weakref.finalize(self, read.stop).atexit = False
+        self._rest = self._scan.start(read)
+
+    def _selects(self) -> list[Select[Any]]:
+        node, columns, dialect = self.remote.plan, self.remote.columns, self.source.scanner.dialect
+        has_keys = any(_keys_of(test) for each in plan.walk(node) for test in each.expressions)
+        selects = _with_keys(dialect, node, columns) if has_keys else [self._shown]
+        is_few = has_keys or (self.estimated_rows < _FEW_ROWS and bool(self._shown.conditions))
+        return [dataclasses.replace(each, is_lookup=is_few) for each in selects]
+
+    def gather(self, size: float) -> bool:
+        """Wait until more than this many bytes have come, or all. Returns whether all have."""
+        while self._rest and not self.is_complete and self._gathered_bytes <= size:
+            batch = next(self._rest, None)
+            if batch is None:
+                self.is_complete = True
+            else:
+                self._gathered.append(batch)
+                self._gathered_bytes += max(batch.get_total_buffer_size(), 1)
+        return self.is_complete
+
+    def __arrow_c_schema__(self) -> object:
+        return self._schema.__arrow_c_schema__()
+
+    def rows(self) -> int:
+        gathered = sum(map(len, self._gathered))
+        return gathered if self.is_complete else max(int(self.estimated_rows), gathered)
+
+    def stream(self, columns: Sequence[int] | None, filters: Sequence[engine.Predicate]) -> tuple[object, bool]:
+        batches = iter(self._gathered) if self.is_complete else self._streamed()
+        return pa.RecordBatchReader.from_batches(self._schema, batches).__arrow_c_stream__(), False
+
+    def _streamed(self) -> Iterator[pa.RecordBatch]:
+        if self._rest is None:
+            self.start()
+        gathered, rest, self._gathered, self._rest = self._gathered, self._rest, deque(), None
+        while gathered:
+            yield gathered.popleft()
+        yield from rest or ()
+
+
+def _keys_of(test: Expr) -> Keys | None:
+    return test.keys if isinstance(test, Call) else None
+
+
+def _with_keys(dialect: Dialect[Any], node: Node, columns: Sequence[Any]) -> list[Select[Any]]:
+    """One statement, or one for each piece of a list of keys that is too long. Keys that cannot go are left out."""
+    everything = {
+        keys: keys.columns for each in plan.walk(node) for test in each.expressions if (keys := _keys_of(test))
+    }
+
+    def select(chosen: dict[Keys, Any]) -> Select[Any]:
+        return RemoteSql(dialect, node, dict.fromkeys(everything) | chosen).select(node, columns)
+
+    def size(statement: Select[Any]) -> int:
+        return len(dialect.select(statement).encode())
+
+    try:
+        if size(whole := select(everything)) <= dialect.max_key_bytes:
+            return [whole]
+    except RefusedError:
+        pass
+    sizes = {}
+    for keys, values in everything.items():
+        try:
+            sizes[keys] = size(select({keys: values}))
+        except RefusedError:
+            continue
+    fitting: dict[Keys, Any] = {}
+    for keys in sorted(sizes, key=sizes.__getitem__):
+        if sum(sizes[each] for each in (*fitting, keys)) <= dialect.max_key_bytes:
+            fitting[keys] = keys.columns
+        elif keys.columns and keys.count > 1 and _adds_up(node, keys):
+            step = max(math.floor(keys.count * dialect.max_key_bytes / sizes[keys] * 0.9), 1)
+            pieces = (
+                [column[start : start + step] for column in keys.columns] for start in range(0, int(keys.count), step)
+            )
+            selects = [select({**fitting, keys: piece}) for piece in pieces]
+            # Keys of uneven length can make one piece far longer than the others.
+            if max(map(size, selects)) <= 3 * dialect.max_key_bytes:
+                return selects
+    return [select(fitting)]
+
+
+def _adds_up(node: Node, keys: Keys) -> bool:
+    """Whether the rows for all the keys are those for each piece of them, one after another."""
+    tests = [test for each in plan.walk(node) for test in each.expressions if _keys_of(test) is keys]
+    if len(tests) != 1:
+        return False
+    while tests[0] not in node.expressions:
+        if isinstance(node, plan.Sort) or (isinstance(node, plan.Join) and node.kind == "full"):
+            return False
+        if isinstance(node, plan.Aggregate) and not (node.is_partial or tests[0].refs <= node.common_keys.keys()):
+            return False
+        inner = next(each for each in node.inputs if any(tests[0] in part.expressions for part in plan.walk(each)))
+        if isinstance(node, plan.Join) and inner is node.right:
+            return False
+        node = inner
+    return True

@@ -1,0 +1,76 @@
+"""Finding the distinct join keys of rows that DuckDB holds, in the types of the columns that they are sought in."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from duckfed.planner import constants, plan
+from duckfed.planner.duck import Duck
+from duckfed.planner.local_sql import query_sql
+from duckfed.planner.plan import Node
+from duckfed.translate import types
+from duckfed.translate.expressions import Call, Expr, Keys
+from duckfed.translate.types import DATE, DOUBLE, TIMESTAMP, UUID, VARCHAR
+
+MOST_KEYS = 1_000_000
+#: Below 10 to this power, a double that equals an integer or decimal rounds to just that one.
+_DOUBLE_DIGITS = 15
+
+
+def sought_column(value: Expr, test: Expr) -> Expr | None:
+    """What to look for `value` in, given that it must equal `test`. Cast to that type, no match is lost."""
+    if isinstance(test, Call) and test.name == "cast" and types.compare_exactly(value.type, test.type):
+        (inner,) = test.args
+        is_number = types.exact_digits(inner.type) and (test.type == DOUBLE or _keeps_scale(inner.type, test.type))
+        if is_number or (inner.type, test.type) == (DATE, TIMESTAMP):
+            return inner
+    is_parsed = value.type == VARCHAR and test.type in (UUID, DATE, *types.INTEGERS)
+    is_finer = value.type == "TIMESTAMP_NS" and test.type in (DATE, TIMESTAMP)
+    return test if types.compare_exactly(value.type, test.type) or is_parsed or is_finer else None
+
+
+def _keeps_scale(have: types.SqlType, want: types.SqlType) -> bool:
+    before, after = types.exact_digits(have), types.exact_digits(want)
+    return bool(before and after and before.scale <= after.scale)
+
+
+def compare_as_they_are(tests: Sequence[Expr], values: Sequence[Expr]) -> bool:
+    return all(types.compare_exactly(test.type, value.type) for test, value in zip(tests, values, strict=True))
+
+
+def _distinct_sql(rows: Node, values: Sequence[Expr], tests: Sequence[Expr]) -> str:
+    names = [f"k{number}" for number in range(len(values))]
+    casts, doubts = [], ["false"]
+    for name, value, test in zip(names, values, tests, strict=True):
+        casts.append(f"TRY_CAST({name} AS {test.type}) AS {name}")
+        if value.type == DOUBLE and (digits := types.exact_digits(test.type)):
+            doubts.append(f"abs({name}) >= 1e{_DOUBLE_DIGITS - digits.scale}")
+    keys = query_sql(plan.Query(rows, tuple(values)), names)
+    cast = f"SELECT {', '.join(casts)}, {' OR '.join(doubts)} AS is_inexact FROM ({keys})"
+    are_known = " AND ".join(f"{name} IS NOT NULL" for name in names)
+    return f"SELECT DISTINCT * FROM ({cast}) WHERE is_inexact OR {are_known}"
+
+
+def count_keys(duck: Duck, rows: Node, values: Sequence[Expr], tests: Sequence[Expr]) -> int:
+    return int(duck.rows(f"SELECT count(*) FROM ({_distinct_sql(rows, values, tests)})")[0][0])
+
+
+def find_keys(duck: Duck, rows: Node, values: Sequence[Expr], tests: Sequence[Expr], origin: str) -> Keys | None:
+    """In order, which suits an index. None if one has no exact form to send."""
+    is_integer = [test.type in types.INTEGERS for test in tests]
+    names = [f"k{at}" for at in range(len(tests))]
+    texts = (name if is_integer[at] else constants.as_text(name, tests[at].type) for at, name in enumerate(names))
+    lists = ", ".join(f"list({text} ORDER BY {', '.join(names)})" for text in texts)
+    ((is_inexact, *columns),) = duck.rows(
+        f"SELECT bool_or(is_inexact), {lists} FROM ({_distinct_sql(rows, values, tests)})"
+    )
+    if is_inexact:
+        return None
+    try:
+        parsed = [
+            (column or []) if is_integer[at] else list(map(constants.parser(tests[at].type), column or ()))
+            for at, column in enumerate(columns)
+        ]
+    except constants.PARSE_ERRORS:
+        return None
+    return Keys(len(parsed[0]), origin, len(tests), parsed)

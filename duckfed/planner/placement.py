@@ -1,0 +1,331 @@
+"""Where each part of a plan runs: the cheapest of the ways to cut it into fragments."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from duckfed.planner import logic, plan
+from duckfed.planner.cost import Coster
+from duckfed.planner.estimates import Estimator
+from duckfed.planner.plan import Node, Refs
+from duckfed.planner.rules import unions
+from duckfed.planner.rules.aggregates import Division, is_divisible
+from duckfed.planner.rules.filters import filtered
+from duckfed.planner.sendable import Sendable
+from duckfed.source import Source
+from duckfed.translate.expressions import Expr, Kind, in_order, predicate, refs_of
+
+#: Estimates are rough, so work is sent unless keeping it is clearly cheaper: fewer rows move that way.
+_BENEFIT_OF_DOUBT = 1.05
+#: Moving this many times fewer rows is worth a little more time still.
+_FAR_FEWER, _WORTH_FAR_FEWER, _UNNOTICED_SECONDS = 10, 1.2, 0.005
+#: What DuckDB spends on a row that it joins or groups.
+_LOCAL_SECONDS = 15e-9
+#: Early groups that are more than this share of the rows are not worth making.
+_MOST_GROUPS = 0.6
+_MOST_PAIRED = 12
+_MOST_DIVISIONS = 3
+
+
+class Placed(NamedTuple):
+    plan: Node
+    seconds: float
+
+
+class _Input(NamedTuple):
+    """A fragment or union under an aggregate, with what lies on the way up."""
+
+    node: Node
+    between: Refs
+    is_padded: bool
+
+
+class Placer:
+    def __init__(self, estimator: Estimator, *, is_forced: bool) -> None:
+        """If `is_forced`, all that can be sent is, whatever it costs."""
+        self.estimator = estimator
+        self.is_forced = is_forced
+        self.sendable = Sendable()
+        self._coster = Coster(estimator)
+        self._placed: dict[tuple[Node, Refs, bool], Placed] = {}
+        self._seconds: dict[Node, float] = {}
+        self._clusters: dict[tuple[tuple[Node, ...], tuple[Expr, ...]], Node] = {}
+
+    def seconds(self, node: Node) -> float:
+        """For a node that has been placed."""
+        if node not in self._seconds:
+            if isinstance(node, plan.Remote) and node.source:
+                self._seconds[node] = self._coster.seconds(node.source, node.plan, node.columns)
+            else:
+                fetched = (each for each in node.inputs if isinstance(each, plan.Remote))
+                own = sum(map(self.estimator.rows, fetched)) * _LOCAL_SECONDS
+                self._seconds[node] = own + sum(map(self.seconds, node.inputs))
+        return self._seconds[node]
+
+    def _priced(self, node: Node) -> Placed:
+        return Placed(node, self.seconds(node))
+
+    def _is_better(self, sent: Placed, kept: Placed) -> bool:
+        is_far_less = self._rows_moved(sent.plan) * _FAR_FEWER < self._rows_moved(kept.plan)
+        most = kept.seconds * _WORTH_FAR_FEWER + _UNNOTICED_SECONDS if is_far_less else kept.seconds * _BENEFIT_OF_DOUBT
+        return self.is_forced or sent.seconds <= most
+
+    def _rows_moved(self, node: Node) -> float:
+        return self.estimator.rows(node) if isinstance(node, plan.Remote) else sum(map(self._rows_moved, node.inputs))
+
+    def place(self, node: Node, needed: Refs, *, joins_all: bool = False) -> Placed:
+        if not node.has_scans:
+            return Placed(node, 0)
+        key = node, needed & node.outputs, joins_all
+        if key not in self._placed:
+            self._placed[key] = self._place(*key)
+        return self._placed[key]
+
+    def _place(self, node: Node, needed: Refs, joins_all: bool) -> Placed:
+        sent, reason = self._sent(node, needed)
+        is_join = isinstance(node, plan.InnerJoin | plan.Join)
+        if sent and (
+            isinstance(node, plan.Scan)
+            or (isinstance(getattr(node, "child", None), plan.Scan) and isinstance(node, plan.Filter))
+        ):
+            return sent
+        if sent and (self.is_forced or (joins_all and is_join)):
+            return sent
+        kept = self._kept(node, needed, joins_all)
+        if isinstance(node, plan.Aggregate) and is_divisible(node):
+            for divided in self._divisions(node, kept.plan):
+                if self._is_better(divided, kept) and not (self.is_forced and _is_divided(kept.plan)):
+                    kept = divided
+        if sent and not isinstance(node, plan.Project) and self._is_better(sent, kept):
+            return sent
+        if sent:
+            reason = f"sending it would take about {sent.seconds:.2g} s, and this way {kept.seconds:.2g} s"
+        return Placed(replace(kept.plan, reason=reason), kept.seconds)
+
+    def _sent(self, node: Node, needed: Refs) -> tuple[Placed | None, str]:
+        """The node as one fragment, under whichever of its conditions DuckDB must test; or why it cannot be."""
+        if node.source is None:
+            return None, "its inputs are in different places" if len(node.origins) > 1 else ""
+        if isinstance(node, plan.Query):
+            return None, ""
+        core, residue = self.sendable.peeled(node)
+        if refusal := self.sendable.refusal(core):
+            is_inherited = any(self.sendable.refusal(each) for each in node.inputs)
+            return (
+                None,
+                "part of its input is computed here" if is_inherited else f"{node.source.name} cannot: {refusal}",
+            )
+        is_sorted = isinstance(core, plan.Sort) and bool(core.order)
+        wanted = needed | refs_of(residue) | (core.uses if is_sorted else frozenset())
+        sent: Node = plan.Remote(in_order(wanted & core.outputs), core)
+        if residue:
+            sent = plan.Filter(sent, tuple(residue), reason="; ".join(dict.fromkeys(residue.values())))
+        if isinstance(core, plan.Sort) and is_sorted:
+            sent = plan.Sort(sent, core.order, reason="DuckDB keeps no order among the rows that it is given")
+        return self._priced(sent), ""
+
+    def _kept(self, node: Node, needed: Refs, joins_all: bool) -> Placed:
+        if isinstance(node, plan.InnerJoin):
+            node = self._clustered(node, needed, joins_all)
+        inputs = [
+            self.place(each, wanted, joins_all=joins_all).plan
+            for each, wanted in zip(node.inputs, plan.needs(node, needed), strict=True)
+        ]
+        if isinstance(node, plan.Join) and node.kind not in ("left", "full", "scalar"):
+            inputs[1] = self._without_repeats(inputs[1])
+        elif isinstance(node, plan.SetOperation) and not node.operator.endswith("ALL"):
+            inputs = [each.mapped(self._without_repeats) for each in inputs]
+        return self._priced(node.with_inputs(inputs))
+
+    def _is_worth_grouping(self, early: plan.Aggregate) -> bool:
+        return self.is_forced or self.estimator.rows(early) <= self.estimator.rows(early.child) * _MOST_GROUPS
+
+    def _without_repeats(self, node: Node) -> Node:
+        """For an input of which only the different rows matter."""
+        if not isinstance(node, plan.Remote) or not node.columns or isinstance(node.plan, plan.Aggregate | plan.Sort):
+            return node
+        distinct = plan.Aggregate(node.plan, tuple((ref, ref) for ref in node.columns), is_partial=True)
+        sent, _ = self._sent(distinct, frozenset(node.columns))
+        if sent and self._is_worth_grouping(distinct) and self._is_better(sent, self._priced(node)):
+            return plan.Reduced(sent.plan, sent.plan, node.plan)
+        return node
+
+    def _clustered(self, node: plan.InnerJoin, needed: Refs, joins_all: bool) -> Node:
+        """With the members that are best joined by their source gathered into joins of their own."""
+        by_source: dict[Source | None, list[Node]] = {}
+        for member in node.members:
+            is_sendable = member.source and not self.sendable.refusal(self.sendable.peeled(member)[0])
+            by_source.setdefault(member.source if is_sendable else None, []).append(member)
+        clusters: list[tuple[Node, ...]] = [(member,) for member in by_source.pop(None, [])]
+        for members in by_source.values():
+            for related in self._related(node, members):
+                clusters += self._best_clusters(node, related, needed, joins_all)
+        if len(clusters) in (1, len(node.members)):
+            return node
+        members = [self._cluster(node, each) for each in clusters]
+        return plan.InnerJoin(tuple(members), _between(node, members))
+
+    def _are_tied(self, node: plan.InnerJoin, one: Sequence[Node], other: Sequence[Node]) -> bool:
+        left, right = (frozenset().union(*[each.outputs for each in side]) for side in (one, other))
+        conditions = _within(node, left | right)
+        return any(
+            self.sendable.can_test(predicate("=", *pair), *one, *other)
+            for pair in logic.equalities(conditions, left, right)
+        )
+
+    def _related(self, node: plan.InnerJoin, members: list[Node]) -> Iterator[tuple[Node, ...]]:
+        while members:
+            group = [members.pop(0)]
+            while tied := [each for each in members if self._are_tied(node, group, [each])]:
+                group, members = [*group, *tied], [each for each in members if each not in tied]
+            yield tuple(group)
+
+    def _cluster(self, node: plan.InnerJoin, members: tuple[Node, ...]) -> Node:
+        if len(members) == 1:
+            return members[0]
+        members = tuple(each for each in node.members if each in members)
+        key = members, _within(node, frozenset().union(*[each.outputs for each in members]))
+        return self._clusters.setdefault(key, plan.InnerJoin(*key))
+
+    def _best_clusters(
+        self, node: plan.InnerJoin, related: tuple[Node, ...], needed: Refs, joins_all: bool
+    ) -> list[tuple[Node, ...]]:
+        def seconds(members: tuple[Node, ...]) -> float:
+            cluster = self._cluster(node, members)
+            wanted = (needed | refs_of(_between(node, [cluster]))) & cluster.outputs
+            sent = self.place(cluster, wanted) if len(members) == 1 else self._sent(cluster, wanted)[0]
+            return sent.seconds if sent else float("inf")
+
+        is_all = len(related) == len(node.members)
+        if len(related) == 1 or (not is_all and (joins_all or self.is_forced) and seconds(related) < float("inf")):
+            return [related]
+        costs: dict[tuple[Node, ...], float] = {(member,): seconds((member,)) for member in related}
+        # Fragments of one source share a transaction, which takes round trips of its own.
+        overhead = related[0].source.link.latency * 2 if related[0].source else 0
+        while 1 + is_all < len(costs) <= _MOST_PAIRED:
+            pairs = [
+                (one, other) for one, other in itertools.combinations(costs, 2) if self._are_tied(node, one, other)
+            ]
+            gains = [
+                ((costs[one] + costs[other] + overhead) * _BENEFIT_OF_DOUBT - seconds(one + other), one, other)
+                for one, other in pairs
+            ]
+            gain, one, other = max(gains, key=lambda each: each[0], default=(-1, (), ()))
+            if gain < 0:
+                break
+            del costs[one], costs[other]
+            costs[one + other] = seconds(one + other)
+        apart = sum(costs.values()) + overhead * (len(costs) - 1)
+        return (
+            [related]
+            if not is_all and len(costs) > 1 and seconds(related) <= apart * _BENEFIT_OF_DOUBT
+            else list(costs)
+        )
+
+    def _divisions(self, node: plan.Aggregate, kept: Node) -> Iterator[Placed]:
+        """The aggregate with one of its inputs grouped early; a join can be worth sending only for the sake of that."""
+        (wanted,) = plan.needs(node, frozenset())
+        children = [kept.inputs[0], self.place(node.child, wanted, joins_all=True).plan]
+        tried: set[Node] = set()
+        for child in children:
+            inputs = sorted(
+                _inputs_under(child, frozenset(), is_padded=False), key=lambda each: -self.seconds(each.node)
+            )
+            for each in inputs[:_MOST_DIVISIONS]:
+                rows = each.node.plan if isinstance(each.node, plan.Remote) else unplaced(each.node)
+                if rows not in tried and (divided := self._divided(replace(node, child=child), each, rows)):
+                    yield divided
+                tried.add(rows)
+
+    def _divided(self, node: plan.Aggregate, at: _Input, rows: Node) -> Placed | None:
+        is_fragment = isinstance(at.node, plan.Remote)
+        if isinstance(rows, plan.Aggregate | plan.Sort) or not (is_fragment or unions.is_union(rows)):
+            return None
+        can_compute = (lambda value: self.sendable.can_compute(value, rows)) if is_fragment else unions.is_plain
+        is_alone = node.child is at.node
+        parts = Division(rows, can_compute, is_padded=at.is_padded).divide(node, at.between, is_alone=is_alone)
+        if parts is None:
+            return None
+        early, late = parts
+        if not self._is_worth_grouping(early):
+            return None
+        sent = (
+            self._sent(early, early.outputs)[0] if is_fragment else self.place(unions.distributed(early), early.outputs)
+        )
+        if sent is None:
+            return None
+        child = plan.replaced(node.child, {at.node: plan.Reduced(sent.plan, sent.plan, rows)})
+        return self._priced(replace(late, child=child, undivided=(node.keys, node.measures)))
+
+
+def _is_divided(node: Node) -> bool:
+    return isinstance(node, plan.Aggregate) and node.undivided is not None
+
+
+def _within(node: plan.InnerJoin, columns: Refs) -> tuple[Expr, ...]:
+    """The conditions on these columns alone, with the equalities that hold through others."""
+    conditions = [each for each in node.conditions if each.refs <= columns]
+    for group in logic.equal_columns(node.conditions):
+        for one, other in itertools.pairwise(ref for ref in group if ref in columns):
+            if not any(one in known and other in known for known in logic.equal_columns(conditions)):
+                conditions.append(predicate("=", one, other))
+    return tuple(conditions)
+
+
+def _between(node: plan.InnerJoin, clusters: Sequence[Node]) -> tuple[Expr, ...]:
+    return tuple(each for each in node.conditions if not any(each.refs <= cluster.outputs for cluster in clusters))
+
+
+def _inputs_under(node: Node, between: Refs, *, is_padded: bool) -> Iterator[_Input]:
+    """Those whose rows reach the top once for each match, so that a group of them can stand for them all."""
+    if isinstance(node, plan.Remote | plan.SetOperation):
+        yield _Input(node, between, is_padded)
+    elif not any(Kind.PINNED & each.kinds for each in node.expressions):
+        between |= node.uses
+        if isinstance(node, plan.Filter | plan.Project | plan.InnerJoin):
+            for each in node.inputs:
+                yield from _inputs_under(each, between, is_padded=is_padded)
+        elif isinstance(node, plan.Join) and not (node.right.is_volatile and node.right.free):
+            yield from _inputs_under(node.left, between | node.right.free, is_padded=is_padded or node.kind == "full")
+            if node.kind in ("left", "full"):
+                yield from _inputs_under(node.right, between, is_padded=True)
+
+
+def unplaced(node: Node, *, keeps_choices: bool = False) -> Node:
+    """The plan as it was before it was placed, but for what has been fetched or filtered since."""
+    if isinstance(node, plan.Remote):
+        return node.plan
+    if isinstance(node, plan.Reduced):
+        is_undone = node.child is node.chosen and not keeps_choices
+        return node.original if is_undone else unplaced(node.child, keeps_choices=keeps_choices)
+    if isinstance(node, plan.Aggregate) and node.undivided:
+        early = _early_aggregate(node)
+        is_kept = keeps_choices or early is None or early.child is not early.chosen
+        keys, measures = (node.keys, node.measures) if is_kept else node.undivided
+        node = replace(node, keys=keys, measures=measures, undivided=None)
+    node = node.mapped(lambda each: unplaced(each, keeps_choices=keeps_choices))
+    if isinstance(node, plan.Filter):
+        return filtered(node.child, node.conditions)
+    if isinstance(node, plan.Sort) and isinstance(node.child, plan.Sort) and not node.drops_rows:
+        return node.child if node.order == node.child.order else node
+    if isinstance(node, plan.InnerJoin) and any(isinstance(each, plan.InnerJoin) for each in node.members):
+        members = [
+            inner for each in node.members for inner in (each.inputs if isinstance(each, plan.InnerJoin) else [each])
+        ]
+        inner = [test for each in node.members if isinstance(each, plan.InnerJoin) for test in each.conditions]
+        return plan.InnerJoin(tuple(members), (*node.conditions, *inner))
+    return node
+
+
+def _early_aggregate(node: Node) -> plan.Reduced | None:
+    for each in node.inputs if not isinstance(node, plan.Join) or node.kind in ("left", "full") else node.inputs[:1]:
+        if isinstance(each, plan.Reduced):
+            return each
+        if isinstance(each, plan.Filter | plan.Project | plan.InnerJoin | plan.Join) and (
+            found := _early_aggregate(each)
+        ):
+            return found
+    return None

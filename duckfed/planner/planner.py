@@ -1,0 +1,226 @@
+"""One connection's planner: every statement passes here, and those with a remote table are planned."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+import duckdb
+from duckdb import DuckDBPyConnection
+
+from duckfed import engine
+from duckfed.errors import FragmentError
+from duckfed.federation import Federation
+from duckfed.planner import holding, plan, shared, statements
+from duckfed.planner.binding import syntax, tables
+from duckfed.planner.binding.binder import Binder
+from duckfed.planner.duck import Duck, Memory, Shape, UnsupportedError
+from duckfed.planner.execution import Execution
+from duckfed.planner.rules import normalized
+from duckfed.reading.scope import Statement
+from duckfed.translate import types
+from duckfed.translate.dialect import quote_text
+from duckfed.translate.expressions import Expr, is_call, tested_column
+
+T = TypeVar("T")
+Run = Callable[[str, Any], T]
+
+_PART = r'(?:"(?:[^"]|"")+"|[^\W\d][\w$]*)'
+_NAME_OR_TEXT = re.compile(rf"'[^']*'|({_PART}(?:\s*\.\s*{_PART})*)|\w+")
+_CAN_CHANGE_FUNCTIONS = re.compile(
+    r"\b(?:macro|function|load|import|attach|detach|rollback|abort|execute)\b", re.IGNORECASE
+)
+_LONGEST_REMEMBERED = 50_000
+_QUERIES = ("SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE")
+
+
+class _Prepared(NamedTuple):
+    parts: statements.Parts
+    shape: Shape
+    query: plan.Query
+    definitions: list[plan.Definition]
+    fallbacks: list[str]
+
+
+class Planner:
+    def __init__(self) -> None:
+        self._memory = Memory()
+        #: Temporary tables of a statement whose result was still being read when they were last due to go.
+        self._held_tables: list[str] = []
+
+    def run(
+        self,
+        connection: DuckDBPyConnection,
+        federation: Federation,
+        sql: str,
+        values: Any,
+        run: Run[T],
+        *,
+        ends_result: bool,
+    ) -> T:
+        """`run` gives SQL and its parameters to DuckDB. If `ends_result`, that would end a result that is open."""
+        if self._held_tables:
+            if ends_result:
+                _end_result(connection)
+            self.tidy(connection, federation)
+        if not federation.has_sources or federation.planner_mode == "off":
+            return run(sql, values)
+        try:
+            with Duck(connection, federation, self._memory) as duck:
+                prepared = self._prepared(duck, sql, values, ends_result) if self._may_gain(duck, sql) else None
+                if prepared:
+                    return self._execute(duck, prepared, run)
+        except (UnsupportedError, FragmentError) as cause:
+            federation.fallbacks.add(str(cause))
+        except RecursionError:
+            federation.fallbacks.add("a query that nests too deeply")
+        finally:
+            if not ends_result:
+                self.tidy(connection, federation)
+        result = run(sql, values)
+        self._pass_over(connection, sql)
+        return result
+
+    def tidy(self, connection: DuckDBPyConnection, federation: Federation) -> None:
+        if self._held_tables:
+            holding.drop(Duck(connection, federation, self._memory), self._held_tables)
+
+    @property
+    def has_leftovers(self) -> bool:
+        return bool(self._held_tables)
+
+    def _pass_over(self, connection: DuckDBPyConnection, sql: str) -> None:
+        """Listing the functions is slow, and few statements can change them."""
+        if engine.catalog_version(connection) != self._memory.version and not _CAN_CHANGE_FUNCTIONS.search(sql):
+            self._memory.pass_over(connection, keep=["functions"])
+
+    def may_gain(self, connection: DuckDBPyConnection, federation: Federation, script: str) -> bool:
+        is_on = federation.has_sources and federation.planner_mode != "off"
+        return is_on and self._may_gain(Duck(connection, federation, self._memory), script)
+
+    def _may_gain(self, duck: Duck, sql: str) -> bool:
+        """A look at the names alone, so that a query of DuckDB's own tables costs next to nothing more."""
+        if len(sql) > _LONGEST_REMEMBERED:
+            return _names_a_remote_table(duck, sql)
+        return duck.remembered(("gains", sql), lambda: _names_a_remote_table(duck, sql))
+
+    def _prepared(self, duck: Duck, sql: str, values: Any, ends_result: bool) -> _Prepared | None:
+        if ends_result:
+            _end_result(duck.connection)
+        known: _Prepared | None = self._memory.answers.get(("plan", sql)) if not values else None
+        if known and known.shape.is_current:
+            return known
+        try:
+            parts = statements.parts_of(sql, values)
+            shape = duck.shape(parts.query, None) if parts else None
+            if parts and shape and values and not (parts.before or parts.explain):
+                shape = shape._replace(names=engine.bind(duck.connection, sql, values).names)
+            elif parts and shape and (parts.before or parts.explain):
+                # Whatever is wrong with the rest of the statement is best said before any work is done.
+                engine.bind(duck.connection, sql, values or None)
+        except (duckdb.Error, TypeError):
+            # Run as it is, the statement fails in DuckDB's own words.
+            return None
+        prepared = _prepare(duck, parts, shape) if parts and shape and shape.tables else None
+        if len(sql) <= _LONGEST_REMEMBERED:
+            if prepared is None or _is_plain_scan(prepared):
+                self._memory.answers["gains", sql] = False
+            elif duck.is_repeatable and not values:
+                self._memory.answers["plan", sql] = prepared
+        return None if prepared is None or _is_plain_scan(prepared) else prepared
+
+    def _execute(self, duck: Duck, prepared: _Prepared, run: Run[T]) -> T:
+        parts, statement = prepared.parts, Statement()
+        held = holding.Holding(duck, self._held_tables)
+        is_dry = bool(parts.explain) and not parts.is_analyzed
+        execution = Execution(duck, statement, held, is_forced=duck.federation.planner_mode == "force", is_dry=is_dry)
+        for reason in prepared.fallbacks:
+            execution.report.notes.append(f"Part of the query is read by plain scans, because of {reason}.")
+            duck.federation.fallbacks.add(reason)
+        has_failed = True
+        try:
+            with statement.in_stages():
+                query = execution.run(prepared.query, prepared.definitions, prepared.shape.names)
+                _check_types(duck, query, prepared.shape)
+                sql = f"{parts.explain} {parts.before} {query}\n{parts.after}"
+                if parts.explain and "FORMAT" not in parts.explain.upper():
+                    self._memory.catch_up(duck.connection)
+                    key, own_plan = duck.rows(sql)[-1]
+                    text = f"{execution.report.text()}\n{own_plan}".replace("\0", "\\0")
+                    sql = f"SELECT {quote_text(key)} AS explain_key, {quote_text(text)} AS explain_value"
+                result = run(sql, None)
+            has_failed = False
+        except FragmentError:
+            statement.scope.error = None
+            raise
+        finally:
+            execution.release(has_failed=has_failed)
+            with contextlib.suppress(duckdb.Error):
+                held.end("ROLLBACK")
+        self._pass_over(duck.connection, parts.before)
+        return result
+
+
+def _end_result(connection: DuckDBPyConnection) -> None:
+    with contextlib.suppress(duckdb.Error):
+        connection.execute("")
+
+
+def _names_a_remote_table(duck: Duck, sql: str) -> bool:
+    for name in set(_NAME_OR_TEXT.findall(sql)) - {""}:
+        path = (
+            tuple(part[1:-1].replace('""', '"') if part[0] == '"' else part for part in re.findall(_PART, name))
+            if "." in name or '"' in name
+            else (name,)
+        )
+        if path[-1].lower() == "remote_scan" or (len(path) > 1 and duck.federation.catalog_named(path[0])):
+            return True
+        with contextlib.suppress(duckdb.Error):
+            is_view = len(path) < 4 and engine.table_kind(duck.connection, path) == "view"
+            if is_view and duck.catalog_shape(f"SELECT * FROM {tables.dotted(path)}").tables:
+                return True
+    return False
+
+
+def _prepare(duck: Duck, parts: statements.Parts, shape: Shape) -> _Prepared:
+    tree = duck.parse(parts.query)
+    if shape.writes and any(
+        each["query_node"]["type"] not in _QUERIES for each in syntax.nodes_in(tree) if "query_node" in each
+    ):
+        raise UnsupportedError("a WITH query that writes")
+    binder = Binder(duck)
+    query = binder.bind(tree).query
+    if query.free or len(query.values) != len(shape.names):
+        raise UnsupportedError("names that the planner reads otherwise than DuckDB")
+    if isinstance(query.child, plan.Local) and not query.child.queries:
+        raise UnsupportedError(binder.fallbacks[0] if binder.fallbacks else "a query that it cannot see into")
+    query = normalized(query)
+    return _Prepared(parts, shape, query, shared.narrowed(binder.definitions, query), binder.fallbacks)
+
+
+def _is_plain_scan(prepared: _Prepared) -> bool:
+    """Whether DuckDB's own pushdown sends all that there is to send."""
+    node = prepared.query.child
+    node = node.child if isinstance(node, plan.Sort) and not node.drops_rows else node
+    if isinstance(node, plan.Filter) and all(map(_is_offered_to_scans, node.conditions)):
+        node = node.child
+    return isinstance(node, plan.Scan) and not prepared.parts.explain
+
+
+def _is_offered_to_scans(condition: Expr) -> bool:
+    column = tested_column(condition)
+    if column is None or column.type == types.UUID:
+        return is_call(condition, "is null", "is not null") and condition.size == 2
+    return not is_call(condition, "not in", "in") and all(each.type == column.type for each in condition.args)
+
+
+def _check_types(duck: Duck, query: str, expected: Shape) -> None:
+    """The planner must not change a type. This also finds a mistake in its SQL while there is still another way."""
+    try:
+        found = engine.bind(duck.connection, query).types
+    except (duckdb.BinderException, duckdb.ParserException, duckdb.CatalogException) as error:
+        raise UnsupportedError(f"a plan that DuckDB rejects: {str(error).splitlines()[0]}") from None
+    if list(map(str, found)) != list(map(str, expected.types)):
+        raise UnsupportedError("a plan that gives other types than the query")

@@ -1,0 +1,146 @@
+"""Comparisons are put in the form that indexes and estimates work with: a bare column against its own type.
+
+year(day) = 2024                        day >= DATE '2024-01-01' AND day < DATE '2025-01-01'
+day <= TIMESTAMP '2024-03-01 08:00'     day <= DATE '2024-03-01'
+"""
+
+from __future__ import annotations
+
+import datetime
+import operator
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any
+
+from duckfed.planner.constants import as_exact_type, constant
+from duckfed.translate import types
+from duckfed.translate.expressions import (
+    FALSE,
+    INEXACT,
+    MIRRORED,
+    TRUE,
+    Call,
+    Constant,
+    Expr,
+    Kind,
+    Later,
+    Ref,
+    junction,
+    negated,
+    operands,
+    predicate,
+    rewritten,
+    tested_column,
+)
+from duckfed.translate.types import DATE, TIMESTAMP, TIMESTAMPTZ
+
+_OPERATORS = {"=": operator.eq, "<>": operator.ne, "<": operator.lt, "<=": operator.le}
+_OPERATORS |= {">": operator.gt, ">=": operator.ge}
+
+
+def simplified(condition: Expr) -> Sequence[Expr]:
+    """The conditions that together mean the same."""
+    return [each for each in operands(_factored(rewritten(condition, _simplified))) if each != TRUE]
+
+
+def _is_known(value: Expr) -> bool:
+    return isinstance(value, Constant) and not isinstance(value.value, Later | None) and value.value is not INEXACT
+
+
+def _simplified(part: Expr) -> Expr | None:
+    if not isinstance(part, Call) or part.name not in (*MIRRORED, "in", "not in"):
+        return None
+    left, *values = part.args
+    if isinstance(left, Constant) and part.name in MIRRORED and not isinstance(values[0], Constant):
+        return rewritten(Call(MIRRORED[part.name], (values[0], left), part.type, part.kind), _simplified)
+    if not all(_is_known(each) and types.compare_exactly(left.type, each.type) for each in values):
+        return part
+    constants: list[Any] = [each.value for each in values if isinstance(each, Constant)]
+    if isinstance(left, Constant):
+        return (TRUE if _holds(part.name, left.value, constants) else FALSE) if _is_known(left) else part
+    if not isinstance(left, Call) or len(left.args) != 1 or Kind.PINNED & left.kinds:
+        return part
+    unwrapped = _unwrapped(part.name, left, values, constants)
+    return rewritten(unwrapped, _simplified) if unwrapped else part
+
+
+def _holds(name: str, value: Any, constants: Any) -> bool:
+    return bool(_OPERATORS[name](value, constants[0]) if name in _OPERATORS else (value in constants) == (name == "in"))
+
+
+def _unwrapped(name: str, call: Call, values: Sequence[Expr], constants: Sequence[Any]) -> Expr | None:
+    (inner,), first = call.args, constants[0]
+    if call.name == "from utc":
+        return predicate(name, inner, *(constant(each.replace(tzinfo=None), TIMESTAMP) for each in constants))
+    if call.name == "utc":
+        return predicate(name, inner, *(constant(each.replace(tzinfo=datetime.UTC), TIMESTAMPTZ) for each in constants))
+    have, want = types.exact_digits(inner.type), types.exact_digits(call.type)
+    if call.name == "cast" and have and want and have.scale <= want.scale and Kind.CAN_FAIL not in call.kind:
+        return predicate(name, inner, *(as_exact_type(each, inner.type) or each for each in values))
+    if call.name == "cast" and (inner.type, call.type) == (DATE, TIMESTAMP):
+        if all(each.time() == datetime.time() for each in constants):
+            return predicate(name, inner, *(constant(each.date(), DATE) for each in constants))
+        if name in ("<", "<=", ">", ">="):
+            return predicate("<=" if "<" in name else ">", inner, constant(first.date(), DATE))
+    if call.name == "cast" and (inner.type, call.type) == (TIMESTAMP, DATE) and name in MIRRORED and first.year < 9999:
+        return _within(name, inner, first, first + datetime.timedelta(1))
+    # Infinity has no year, so it would wrongly pass any other test.
+    if (
+        call.name == "year"
+        and name == "="
+        and inner.type in (DATE, TIMESTAMP)
+        and type(first) is int
+        and 0 < first < 9999
+    ):
+        return _within(name, inner, datetime.date(first, 1, 1), datetime.date(first + 1, 1, 1))
+    return None
+
+
+def _within(name: str, moment: Expr, start: datetime.date, end: datetime.date) -> Expr:
+    """The comparison of a moment with a period that it counts as equal to throughout."""
+    bounds = [day if moment.type == DATE else datetime.datetime.combine(day, datetime.time()) for day in (start, end)]
+    from_start, before_end = (
+        predicate(test, moment, constant(bound, moment.type)) for test, bound in zip((">=", "<"), bounds, strict=True)
+    )
+    forms = {"=": junction("and", [from_start, before_end]), ">=": from_start, "<=": before_end}
+    return forms.get(name) or negated(forms[{"<>": "=", "<": ">=", ">": "<="}[name]])
+
+
+def _factored(condition: Expr) -> Expr:
+    """(a AND b) OR (a AND c) is a AND (b OR c), and `a` may be what joins two tables."""
+    alternatives = [operands(each) for each in operands(condition, "or")]
+    if len(alternatives) == 1 or Kind.VOLATILE in condition.kinds:
+        return condition
+    common = [
+        each for each in alternatives[0] if each.kinds is Kind.PLAIN and all(each in other for other in alternatives)
+    ]
+    if not common:
+        return condition
+    rests = (junction("and", (each for each in alternative if each not in common)) for alternative in alternatives)
+    return junction("and", [*common, junction("or", rests)])
+
+
+def contradict(conditions: Sequence[Expr]) -> bool:
+    """Whether no value of some column passes all of its comparisons with constants."""
+    tests: dict[Ref, list[tuple[str, list[Any]]]] = defaultdict(list)
+    for condition in conditions:
+        column = tested_column(condition)
+        if column and isinstance(condition, Call) and not condition.keys:
+            values = [each for each in condition.args[1:] if isinstance(each, Constant)]
+            if all(_is_known(each) and types.compare_exactly(column.type, each.type) for each in values):
+                tests[column].append((condition.name, [each.value for each in values]))
+    return any(len(each) > 1 and _is_impossible(each) for each in tests.values())
+
+
+def _is_impossible(tests: Sequence[tuple[str, list[Any]]]) -> bool:
+    allowed = [set(values) for name, values in tests if name in ("=", "in")]
+    if allowed:
+        others = [
+            (name, set(values) if name == "not in" else values) for name, values in tests if name not in ("=", "in")
+        ]
+        return not any(
+            all(_holds(name, each, values) for name, values in others) for each in set.intersection(*allowed)
+        )
+    lows = [(values[0], name == ">") for name, values in tests if name in (">", ">=")]
+    highs = [(values[0], name == "<=") for name, values in tests if name in ("<", "<=")]
+    return bool(lows and highs) and max(lows) >= min(highs)

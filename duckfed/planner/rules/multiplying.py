@@ -1,0 +1,52 @@
+"""DuckDB knows a fragment's rows but not its distinct values, so it can take a many-to-many join for a cheap one.
+
+Where other conditions tie the same inputs together, such an equality is kept from it until they have been joined.
+
+    c.nation = s.nation AND c.id = o.customer AND o.supplier = s.id
+
+    coalesce(c.nation = s.nation, hash(...) IS NULL) AND c.id = o.customer AND o.supplier = s.id
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import replace
+
+from duckfed.planner import plan
+from duckfed.planner.estimates import Estimator
+from duckfed.planner.plan import Node
+from duckfed.translate.expressions import Call, Expr, in_order, is_call, predicate, refs_of
+from duckfed.translate.types import BOOLEAN
+
+_GROWTH, _MANY_ROWS = 5, 100_000
+
+
+def defer_multiplying_joins(node: Node, estimator: Estimator) -> Node:
+    if isinstance(node, plan.InnerJoin) and len(node.members) > 2:
+        conditions = list(node.conditions)
+        for pair in itertools.combinations(node.members, 2):
+            ties = [each for each in conditions if _ties(each, *pair)]
+            largest = max(map(estimator.rows, pair))
+            if ties and estimator.rows(plan.InnerJoin(pair, tuple(ties))) > max(largest * _GROWTH, _MANY_ROWS):
+                others = [each for each in conditions if each not in ties]
+                if pair[1] in _reached(pair[0], node.members, others):
+                    # Never true, but DuckDB cannot compute it before it has a row of every input.
+                    never = predicate("is null", Call("hash", in_order(refs_of(others)), "UBIGINT"))
+                    conditions = [*others, *(Call("coalesce", (each, never), BOOLEAN) for each in ties)]
+        node = replace(node, conditions=tuple(conditions))
+    return node.mapped(lambda each: defer_multiplying_joins(each, estimator))
+
+
+def _ties(condition: Expr, one: Node, other: Node) -> bool:
+    touches = all(not condition.refs.isdisjoint(each.outputs) for each in (one, other))
+    return touches and is_call(condition, "=") and condition.refs <= one.outputs | other.outputs
+
+
+def _reached(start: Node, members: Sequence[Node], conditions: Sequence[Expr]) -> list[Node]:
+    reached = [start]
+    for member in reached:
+        reached += [
+            each for each in members if each not in reached and any(_ties(test, member, each) for test in conditions)
+        ]
+    return reached

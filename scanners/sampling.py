@@ -1,0 +1,39 @@
+"""Statistics from the first rows of tables, for sources that keep few of their own. Only counts leave the source."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from duckfed.scanner import ColumnStatistics, Table
+from duckfed.translate.dialect import Dialect
+
+_ROWS = 2000
+_COLUMNS = 200
+
+
+def sample_sql(dialect: Dialect[Any], tables: Sequence[Table[Any]], shortened: str) -> str:
+    """Two rows of text for each table. `shortened` is SQL for the first bytes of the value `{}`."""
+    selects = []
+    for table in tables:
+        names = [dialect.name(column.name) for column in table.columns[:_COLUMNS]]
+        figures = (
+            f"count(DISTINCT {shortened.format(each)}), coalesce(avg(octet_length({each})), 0)" for each in names
+        )
+        line = f"concat_ws(' ', count(*), {', '.join(figures)})"
+        for rows in (_ROWS // 2, _ROWS):
+            first_rows = f"SELECT {', '.join(names)} FROM {dialect.from_item(table)} LIMIT {rows}"
+            selects.append(f"SELECT {line} AS line FROM ({first_rows}) sample")
+    return " UNION ALL ".join(selects)
+
+
+def read_sample(table: Table[Any], half: str, whole: str) -> dict[str, ColumnStatistics]:
+    (_, *early), (rows, *late) = (list(map(float, line.split())) for line in (half, whole))
+    statistics = {}
+    for column, seen_early, seen, width in zip(table.columns, early[::2], late[::2], late[1::2], strict=False):
+        distinct = seen
+        if rows == _ROWS:
+            # Values that recur in the second half show how many there are; those that do not, grow with the table.
+            distinct = min(seen_early**2 / max(2 * seen_early - seen, 1e-3), seen * (table.rows or rows) / rows)
+        statistics[column.name] = ColumnStatistics(max(distinct, seen), width)
+    return statistics

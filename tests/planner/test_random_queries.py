@@ -1,0 +1,63 @@
+"""Random queries, with their tables spread over the sources, against plain DuckDB."""
+
+import os
+import re
+
+import duckdb
+import pytest
+
+from tests.planner import random_queries
+from tests.planner.sites import result_of
+
+SEEDS = range(int(os.environ.get("DUCKFED_TEST_SEEDS", "2")))
+OVERFLOW = re.compile("overflow|out of range")
+SETTINGS = {
+    "default": {},
+    "collation": {"default_collation": "nocase"},
+    "order": {"default_null_order": "nulls_first", "default_order": "desc", "integer_division": "true"},
+    "zone": {"TimeZone": "America/St_Johns", "default_null_order": "nulls_last_on_asc_first_on_desc"},
+}
+
+
+def fill(sites):
+    for number, name in enumerate(random_queries.TABLES):
+        rows = random_queries.rows_of(number, (24, 16, 9)[number])
+        indexes = [("k", "s", "day"), ("n", "d", "u, k"), ()][number]
+        sites.table(name, random_queries.COLUMNS, rows, key="id", indexes=indexes)
+    sites.connect()
+    for name in random_queries.TABLES:
+        sites.both(f"CREATE TABLE {name} AS FROM pg.{name}")
+    return sites
+
+
+@pytest.fixture(scope="module")
+def sites(module_sites):
+    with fill(module_sites).con:
+        yield module_sites
+
+
+def check(sites, sql):
+    try:
+        expected = result_of(sites.plain, sql)
+    except duckdb.Error:
+        return False
+    for mode in ("true", "force"):
+        sites.con.execute(f"SET duckfed_planner = {mode}")
+        known = sites.fallbacks()
+        assert result_of(sites.con, sql) == expected, f"duckfed_planner = {mode}: {sql}"
+        # A source may overflow on rows that DuckDB drops first, and then plain scans give the answer.
+        assert [each for each in sites.fallbacks()[len(known) :] if not OVERFLOW.search(each)] == [], sql
+    return True
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("settings", SETTINGS)
+def test_random_queries(sites, settings, seed):
+    queries = random_queries.Queries(f"{settings} {seed}", is_collated=settings == "collation")
+    for name, value in SETTINGS[settings].items():
+        sites.both(f"SET {name} = '{value}'")
+    try:
+        assert sum(check(sites, queries.statement()) for _ in range(40)) > 20
+    finally:
+        for name in SETTINGS[settings]:
+            sites.both(f"RESET {name}")
