@@ -22,14 +22,24 @@ def connect(kind):
     return connection
 
 
+def loopback_bytes():
+    """In both directions. In a network of its own, that is all that the engine and the servers exchange."""
+    return next(int(line.split()[1]) for line in Path("/proc/net/dev").read_text().splitlines() if "lo:" in line)
+
+
 def run(connection, sql, check):
-    start = time.perf_counter()
-    if sql.startswith(("FROM", "SELECT", "WITH")):
+    bytes_before, start = loopback_bytes(), time.perf_counter()
+    if sql.upper().startswith(("FROM", "SELECT", "WITH", "(")):
         result = connection.sql(sql).to_arrow_table()
     else:
         result = connection.execute(sql).fetchall()
     seconds = time.perf_counter() - start
-    return {"seconds": seconds, "rows": len(result), "check": check and str(connection.sql(check).fetchall())}
+    return {
+        "seconds": seconds,
+        "bytes": loopback_bytes() - bytes_before,
+        "rows": len(result),
+        "check": check and str(connection.sql(check).fetchall()),
+    }
 
 
 if __name__ == "__main__":

@@ -2,11 +2,9 @@
 
 import argparse
 import contextlib
-import json
 import sqlite3
 import statistics
 import subprocess
-import sys
 import tempfile
 import threading
 from pathlib import Path
@@ -15,6 +13,7 @@ import duckdb
 import psutil
 
 from benchmarks import tables
+from benchmarks.harness import Engine, heading, limited_link, row, start_servers
 from tests import servers
 
 SUITES = ("lineitem", "shapes", "small", "memory", "attach")
@@ -24,31 +23,13 @@ PEERS = {"postgres": ["1.5.5"], "mysql": ["1.5.5", "2.0.0"], "sqlite": ["1.5.5"]
 CHECKSUM = "SELECT count(*), sum(hash(concat_ws('|', *COLUMNS(*)))::HUGEINT) FROM {}"
 
 
-class Engine(contextlib.AbstractContextManager):
-    def __init__(self, version=None):
-        python = f".venv-duckdb-{version}/bin/python" if version else sys.executable
-        command = [python, "-P", "benchmarks/engine.py", "duckdb" if version else "duckfed"]
-        self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
-        self.run("SELECT 1")
-
-    def run(self, sql, check=None):
-        print(json.dumps([sql, check]), file=self.process.stdin, flush=True)
-        return json.loads(self.process.stdout.readline())
-
-    def __exit__(self, *exception):
-        self.process.communicate()
-
-
 class Bench:
     def __init__(self, stack, arguments):
         self.runs = arguments.runs
         self.kinds = arguments.sources
         self.has_own_network = arguments.own_network
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="duckfed-benchmark-")))
-        self.postgres = stack.enter_context(servers.postgres(shared_buffers="3GB", max_wal_size="8GB"))
-        self.mysql = stack.enter_context(
-            servers.mysql(**{"innodb-buffer-pool-size": "4G", "innodb-log-file-size": "1G"})
-        )
+        self.postgres, self.mysql = start_servers(stack)
         self.duck = duckdb.connect(self.folder / "expected.duckdb")
         self.loaded = set()
         self.create_database("bench")
@@ -150,15 +131,6 @@ class Bench:
             row(kind, f"{statistics.median(times):.2f}")
 
 
-@contextlib.contextmanager
-def limited_link():
-    subprocess.run("tc qdisc add dev lo root tbf rate 1gbit burst 256kb latency 400ms".split(), check=True)  # noqa: SIM905
-    try:
-        yield
-    finally:
-        subprocess.run(["tc", "qdisc", "del", "dev", "lo", "root"], check=True)
-
-
 def peak_megabytes(engine, sql):
     """The most that the engine and its child processes held at once, sampled every 10 ms."""
     query = threading.Thread(target=engine.run, args=[sql])
@@ -169,16 +141,6 @@ def peak_megabytes(engine, sql):
             peak = max(peak, sum(each.memory_info().rss for each in [process, *process.children()]))
         query.join(0.01)
     return peak // 10**6
-
-
-def heading(*names):
-    print()
-    row(*names)
-    row(*["---"] * len(names))
-
-
-def row(*cells):
-    print("| " + " | ".join(map(str, cells)) + " |", flush=True)
 
 
 def main():

@@ -51,7 +51,7 @@ def _definition(duck, name, key):
     for column, kind in zip(relation.columns, map(str, relation.types), strict=True):
         if kind == "VARCHAR":
             ((longest,),) = relation.aggregate(f"max(length({column}))").fetchall()
-            kind = f"VARCHAR({longest})" if longest < 256 else "TEXT"
+            kind = f"VARCHAR({longest or 1})" if (longest or 0) < 256 else "TEXT"
         columns.append(f"{column} {kind.replace('DOUBLE', 'DOUBLE PRECISION')}")
     return [
         f"CREATE TABLE {name} ({', '.join(columns)}, PRIMARY KEY ({key}))",

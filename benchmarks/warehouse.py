@@ -1,4 +1,4 @@
-"""TPC-H at scale factor 1, spread over three databases as queries/workload.sql describes."""
+"""TPC-H and TPC-DS at scale factor 1, each spread over two PostgreSQL databases and one of MariaDB."""
 
 import re
 import subprocess
@@ -6,10 +6,11 @@ import sys
 from pathlib import Path
 
 from benchmarks import tables
+from benchmarks.harness import Engine
 from tests import servers
 
-#: Each database's kind, and its tables with their primary keys and indexes.
-DATABASES = {
+#: Each database's kind, and its tables with their primary keys and indexes, as queries/workload.sql describes them.
+TPCH = {
     "sales": (
         "postgres",
         {
@@ -27,13 +28,43 @@ DATABASES = {
     ),
     "crm": ("mysql", {"customer": ["c_custkey", "c_nationkey"], "nation": ["n_nationkey"], "region": ["r_regionkey"]}),
 }
+_FACTS = {
+    "store_sales": ["ss_item_sk, ss_ticket_number", "ss_sold_date_sk", "ss_customer_sk"],
+    "store_returns": ["sr_item_sk, sr_ticket_number", "sr_returned_date_sk"],
+    "catalog_sales": ["cs_item_sk, cs_order_number", "cs_sold_date_sk", "cs_bill_customer_sk"],
+    "catalog_returns": ["cr_item_sk, cr_order_number", "cr_returned_date_sk"],
+    "web_sales": ["ws_item_sk, ws_order_number", "ws_sold_date_sk", "ws_bill_customer_sk"],
+    "web_returns": ["wr_item_sk, wr_order_number", "wr_returned_date_sk"],
+    "inventory": ["inv_date_sk, inv_item_sk, inv_warehouse_sk"],
+}
+_PEOPLE = ("customer", "customer_address", "customer_demographics", "household_demographics", "income_band")
 
 
-def load(duck, postgres, mysql, folder):
-    """Fill the servers, and give `duck` the same tables under the same names."""
+def generate_tpch(folder):
     generator = Path(sys.executable).with_name("tpchgen-cli")
     subprocess.run([generator, "parquet", "-s", "1", "--output-dir", folder], check=True)
-    for database, (kind, indexes_by_table) in DATABASES.items():
+    return TPCH
+
+
+def generate_tpcds(folder, duck):
+    """By DuckDB's tpcds extension, which also gives the queries. A dimension's key is its first column."""
+    with Engine("1.5.5") as engine:
+        engine.run(f"CALL dsdgen(sf = 1); EXPORT DATABASE '{folder}' (FORMAT parquet)")
+        engine.run(f"COPY (FROM tpcds_queries()) TO '{folder}/queries.pq' (FORMAT parquet)")
+    keys = {path.stem: [duck.read_parquet(str(path)).columns[0]] for path in sorted(folder.glob("*.parquet"))}
+    dimensions = {name: key for name, key in keys.items() if name not in (*_FACTS, *_PEOPLE)}
+    people = {name: keys[name] for name in _PEOPLE}
+    return {"facts": ("postgres", _FACTS), "dims": ("postgres", dimensions), "people": ("mysql", people)}
+
+
+def tpcds_queries(folder, duck):
+    rows = duck.read_parquet(f"{folder}/queries.pq").fetchall()
+    return {f"q{number}": sql.strip().rstrip(";") for number, sql in rows}
+
+
+def load(layout, duck, postgres, mysql, folder):
+    """Fill the servers, and give `duck` the same tables, in a schema for each database."""
+    for database, (kind, indexes_by_table) in layout.items():
         server = postgres if kind == "postgres" else mysql
         with server.connect() as admin:
             admin.cursor().execute(f"CREATE DATABASE {database}")
@@ -46,15 +77,26 @@ def load(duck, postgres, mysql, folder):
     subprocess.run(["sync"], check=True)
 
 
-def attach_statements(postgres, mysql):
+def attach_statements(layout, postgres, mysql):
     login = f"host=127.0.0.1 user={servers.ADMIN} password={servers.PASSWORD}"
     places = {"postgres": f"port={postgres.port} dbname", "mysql": f"port={mysql.port} database"}
     return [
         f"ATTACH '{login} {places[kind]}={name}' AS {name} (TYPE {kind}, READ_ONLY)"
-        for name, (kind, _) in DATABASES.items()
+        for name, (kind, _) in layout.items()
+    ]
+
+
+def view_statements(layout):
+    """The standard queries name their tables alone."""
+    return [
+        f"CREATE OR REPLACE VIEW {name} AS FROM {database}.{name}"
+        for database, (_, own) in layout.items()
+        for name in own
     ]
 
 
 def read_queries(suite):
     text = (Path(__file__).parent / "queries" / f"{suite}.sql").read_text()
-    return dict(re.findall(r"^-- name: (\w+)\n(.*?);$", text, re.MULTILINE | re.DOTALL))
+    queries = re.findall(r"^-- name: (\w+)\n(.*?);$", text, re.MULTILINE | re.DOTALL)
+    # The sharded table is not set up.
+    return {name: sql for name, sql in queries if "all_orders" not in sql}
