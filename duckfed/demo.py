@@ -19,13 +19,22 @@ _SEGMENTS = ("retail", "wholesale", "online")
 _CUSTOMERS, _ORDERS = 2_000, 40_000
 
 _TOUR = {
-    "One query over three databases. Each is asked only for the rows and columns that it must send.": """
+    "One query over three databases. Each is asked only for what it must send.": """
         SELECT s.city, count(*) AS orders, sum(o.total) AS revenue
         FROM sales.orders o
         JOIN crm.customer c ON c.id = o.customer_id
         JOIN stores.store s ON s.id = o.store_id
         WHERE c.segment = 'wholesale' AND o.placed >= DATE '2025-12-01'
         GROUP BY ALL ORDER BY revenue DESC""",
+    "The selective side is read first, and its keys are sent to the large side, which also adds up its own rows.": """
+        SELECT c.segment, count(*) AS orders, sum(o.total) AS revenue
+        FROM sales.orders o JOIN crm.customer c ON c.id = o.customer_id
+        WHERE c.email LIKE 'customer77%'
+        GROUP BY ALL ORDER BY revenue DESC""",
+    "The largest orders are found before the join, so only their customers are read.": """
+        SELECT o.id, o.total, c.email
+        FROM sales.orders o LEFT JOIN crm.customer c ON c.id = o.customer_id
+        ORDER BY o.total DESC, o.id LIMIT 3""",
     "A filter on one side of a join reaches the other side too.": """
         SELECT c.email, count(*) AS orders, max(o.placed) AS latest
         FROM crm.customer c JOIN sales.orders o ON o.customer_id = c.id
@@ -57,13 +66,11 @@ def run_demo() -> None:
 
 
 def _show(con: Connection, caption: str, query: str) -> None:
-    ((last,),) = con.sql("SELECT coalesce(max(id), 0) FROM duckfed_queries()").fetchall()
     print(f"\n-- {caption}\n{query};")
     print(str(con.sql(query)).rstrip())
-    sent = con.sql("SELECT source, rows, bytes, sql FROM duckfed_queries() WHERE id > ? ORDER BY source", params=[last])
-    for source, rows, size, sql in sent.fetchall():
-        print(f"{source} sent {rows:,} row{'s' * (rows != 1)} ({size:,} bytes) for")
-        print(textwrap.fill(sql, 100, initial_indent="    ", subsequent_indent="    ", break_on_hyphens=False))
+    ((_, plan),) = con.execute(f"EXPLAIN ANALYZE {query}").fetchall()
+    # DuckDB's own plan follows, in boxes.
+    print("EXPLAIN ANALYZE says:\n" + textwrap.indent(plan.partition("╭")[0].rstrip(), "    "))
 
 
 def _build_databases(folder: Path) -> None:

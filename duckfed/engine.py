@@ -5,6 +5,7 @@ from __future__ import annotations
 import datetime
 import functools
 import sys
+import weakref
 from collections import ChainMap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FrameType
@@ -22,11 +23,13 @@ T = TypeVar("T")
 Predicate = nodes.Node
 Handle = _seam.SourceHandle
 Signature = _seam.Signature
-_submit = _seam.submit
+_bind, _submit = _seam.bind, _seam.submit
 
 _EPOCH = datetime.datetime(1970, 1, 1, tzinfo=datetime.UTC)
 _MAX_DEPTH = 50
 _COLUMN_TYPE = "that of the column"
+#: The relations that other relations read, by the names under which DuckDB has registered them.
+_captured: weakref.WeakValueDictionary[str, duckdb.DuckDBPyRelation] = weakref.WeakValueDictionary()
 _CALL = compile("__duckfed_call__()", "<duckfed>", "eval")
 
 
@@ -55,7 +58,7 @@ def create_owning_view(connection: duckdb.DuckDBPyConnection, name: tuple[str, .
 
 def bind(connection: duckdb.DuckDBPyConnection, sql: str, values: Any = None) -> Signature:
     """A statement's columns. Nothing runs, and a failure leaves the transaction as it was."""
-    return as_caller(_seam.bind, connection, sql, values=values)
+    return as_caller(_bind, connection, sql, values=values)
 
 
 def submit(connection: duckdb.DuckDBPyConnection, sql: str, values: Any = None) -> _seam.Result:
@@ -80,7 +83,8 @@ def type_name(sql_type: Any) -> SqlType:
 
 def parameter_sql(value: object) -> str:
     """SQL that means what `value` means as a parameter, unless it is a string, which is then a bare literal."""
-    return _seam.value_literal(value)
+    sql = _seam.value_literal(value)
+    return sql if value is None or sql.startswith("CAST(") else f"CAST({sql} AS {_seam.literal_type(value)})"
 
 
 def average_template(of_type: str) -> tuple[str, ...]:
@@ -134,11 +138,28 @@ def _constant(node: Predicate) -> object:
 
 def as_caller(function: Callable[..., T], *args: Any, **kwargs: Any) -> T:
     """Call into DuckDB with the user's variables in view, since it finds DataFrames by name in the calling frame."""
+    frame = _callers_frame()
+    call = {"__duckfed_call__": functools.partial(function, *args, **kwargs)}
+    return cast(T, eval(_CALL, frame.f_globals, ChainMap(call, _Locals(frame))))  # type: ignore[arg-type]
+
+
+def _callers_frame() -> FrameType:
     frame: FrameType = sys._getframe(1)
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("duckdb", "duckfed"):
         frame = frame.f_back
-    call = {"__duckfed_call__": functools.partial(function, *args, **kwargs)}
-    return cast(T, eval(_CALL, frame.f_globals, ChainMap(call, _Locals(frame))))  # type: ignore[arg-type]
+    return frame
+
+
+def _relation_named(name: str) -> duckdb.DuckDBPyRelation | None:
+    frame = _callers_frame()
+    value = _captured.get(name) if name in _captured else ChainMap(frame.f_locals, frame.f_globals).get(name)
+    return value if isinstance(value, duckdb.DuckDBPyRelation) else None
+
+
+def relation_sql(name: str) -> str | None:
+    """The query of the lazy relation that a table's name stands for, if it is that of a variable."""
+    relation = _relation_named(name)
+    return None if relation is None else relation._query_view_body()
 
 
 class _Locals(Mapping[str, Any]):
@@ -168,4 +189,11 @@ def intercept_relations(runner: RelationRunner) -> None:
     def intercepted(con: duckdb.DuckDBPyConnection, sql: str, values: Any, *args: Any, **kwargs: Any) -> Any:
         return runner(con, sql, values, lambda *statement: as_caller(_submit, con, *statement, *args, **kwargs))
 
-    _seam.submit = intercepted
+    def noting_relations(*args: Any, **kwargs: Any) -> Signature:
+        signature = as_caller(_bind, *args, **kwargs)
+        for variable, handle in signature.captured:
+            if (relation := _relation_named(variable)) is not None:
+                _captured[handle.name] = relation
+        return signature
+
+    _seam.bind, _seam.submit = noting_relations, intercepted

@@ -232,6 +232,8 @@ class Scanner(ABC, Generic[C]):
     #: The TYPE of ATTACH and CREATE SECRET.
     type_name: ClassVar[str]
     dialect: Dialect[C]
+    #: Whether `Session.join` can enter another session's very snapshot, so that a statement's reads can run at once.
+    shares_snapshots: ClassVar[bool] = False
     #: The name to attach under when the user gives none.
     default_name: str | None = None
 

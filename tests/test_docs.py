@@ -85,5 +85,6 @@ def test_the_demo_runs_from_a_wheel(tmp_path):
     assert packaged == {re.sub("^scanners", "duckfed_scanners", name) for name in written}
     output = python("-m", "duckfed", "demo", folder=site)
     assert re.search(r"Lisbon\W+197\W+53270\.47", output)
-    assert "sales sent 1 row" in output
+    assert "sales: 11 rows" in output
+    assert "<11 keys from [1] crm>" in output
     assert "`customer_id` = 42" in output

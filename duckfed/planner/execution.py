@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
@@ -12,7 +11,7 @@ from duckfed.planner import flows, keys, plan, shared
 from duckfed.planner.duck import Duck
 from duckfed.planner.estimates import Estimator
 from duckfed.planner.explain import Report
-from duckfed.planner.fragments import Fragment
+from duckfed.planner.fragments import Fragment, start_together
 from duckfed.planner.holding import Holding
 from duckfed.planner.known_subqueries import KnownSubquery, with_known_subqueries
 from duckfed.planner.local_sql import query_sql
@@ -26,9 +25,6 @@ from duckfed.translate.expressions import FALSE, Keys, Ref, in_order
 
 #: A fragment that is held stays where it arrived if it is no larger than this.
 _SMALL_BYTES = 16 << 20
-#: A fragment that is expected to be small is waited for up to here, so that DuckDB is told its true size.
-_COUNTED_BYTES, _COUNTED_ROWS = 1 << 20, 20_000
-_STARTED_AT_ONCE = 64
 #: Keys from fewer rows are fetched without being counted first.
 _FEW_ROWS = 5000
 
@@ -196,17 +192,7 @@ class Execution:
             # A source that has nothing else to do for this statement needs no transaction.
             self._unread -= {scan for each in remotes for scan in plan.scans_in(each)}
             self._reserve()
-            for fragment, earlier in zip(
-                fragments, itertools.chain([None] * _STARTED_AT_ONCE, fragments), strict=False
-            ):
-                if earlier:
-                    earlier.gather(0)
-                fragment.start()
-            # A source that cannot do its part says so before DuckDB has begun, while there is still another way.
-            for fragment in fragments:
-                fragment.gather(
-                    _COUNTED_BYTES if fragment.estimated_rows < _COUNTED_ROWS and len(self._fragments) > 1 else 0
-                )
+            start_together(fragments, counts_rows=len(self._fragments) > 1)
         return dict(zip(remotes, fragments, strict=True))
 
     def _reserve(self) -> None:

@@ -80,12 +80,8 @@ class Report:
     def _tree(self, node: Node, indent: int) -> Iterator[str]:
         title = self._labels.get(node) if isinstance(node, plan.Remote) else _title(node)
         if title:
-            yield from _wrapped(title, indent)
-            yield from (
-                _wrapped(f"-- here because {node.reason}", indent)
-                if node.reason and not isinstance(node, plan.Leaf)
-                else ()
-            )
+            has_reason = node.reason and not isinstance(node, plan.Leaf)
+            yield from _wrapped(f"{title} -- here because {node.reason}" if has_reason else title, indent)
         for each in node.inputs:
             yield from self._tree(each, indent + 2 * bool(title))
 

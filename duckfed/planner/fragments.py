@@ -21,6 +21,7 @@ from duckfed.reading.convert import convert
 from duckfed.reading.scope import Statement
 from duckfed.scan import PlannedScan
 from duckfed.scanner import Select
+from duckfed.source import Source
 from duckfed.tables import MARKER, LocalColumn
 from duckfed.translate import types
 from duckfed.translate.dialect import Dialect, RefusedError
@@ -28,6 +29,8 @@ from duckfed.translate.expressions import Call, Expr, Keys, tested_column
 
 #: A read of fewer rows is not worth splitting into ranges.
 _FEW_ROWS = 20_000
+_AWAITED_BYTES = 2 << 20
+_MOST_AT_ONCE = 4
 
 
 class Fragment(engine.ScanSource):
@@ -99,6 +102,8 @@ class Fragment(engine.ScanSource):
 
     def gather(self, size: float) -> bool:
         """Wait until more than this many bytes have come, or all. Returns whether all have."""
+        if not self.reads:
+            self.start()
         while self._rest and not self.is_complete and self._gathered_bytes <= size:
             batch = next(self._rest, None)
             if batch is None:
@@ -126,6 +131,33 @@ class Fragment(engine.ScanSource):
         while gathered:
             yield gathered.popleft()
         yield from rest or ()
+
+
+def start_together(fragments: Sequence[Fragment], *, counts_rows: bool) -> None:
+    """Start as many as their sources can run at once, smallest first, and wait until each has begun to answer.
+
+    A source that cannot do its part then says so before DuckDB has begun, while there is still another way. Fragments
+    that would have to wait for a large one are left for DuckDB to open.
+    """
+    waiting: dict[Source, deque[Fragment]] = {}
+    for fragment in sorted(fragments, key=lambda each: each.estimated_rows):
+        waiting.setdefault(fragment.source, deque()).append(fragment)
+    running: deque[Fragment] = deque()
+
+    def start_next(source: Source) -> None:
+        if waiting[source]:
+            running.append(waiting[source].popleft())
+            running[-1].start()
+
+    for source in waiting:
+        for _ in range(min(source.pool.size, _MOST_AT_ONCE) if source.scanner.shares_snapshots else 1):
+            start_next(source)
+    while running:
+        fragment = running.popleft()
+        # DuckDB is told the true size of a small one.
+        is_counted = counts_rows and fragment.estimated_rows < _FEW_ROWS
+        if fragment.gather(_AWAITED_BYTES if is_counted or waiting[fragment.source] else 0):
+            start_next(fragment.source)
 
 
 def _keys_of(test: Expr) -> Keys | None:

@@ -103,12 +103,14 @@ class Placer:
             return sent
         if sent:
             reason = f"sending it would take about {sent.seconds:.2g} s, and this way {kept.seconds:.2g} s"
+        if _is_divided(kept.plan):
+            reason = ""
         return Placed(replace(kept.plan, reason=reason), kept.seconds)
 
     def _sent(self, node: Node, needed: Refs) -> tuple[Placed | None, str]:
         """The node as one fragment, under whichever of its conditions DuckDB must test; or why it cannot be."""
         if node.source is None:
-            return None, "its inputs are in different places" if len(node.origins) > 1 else ""
+            return None, _why_not_one_source(node)
         if isinstance(node, plan.Query):
             return None, ""
         core, residue = self.sendable.peeled(node)
@@ -116,7 +118,7 @@ class Placer:
             is_inherited = any(self.sendable.refusal(each) for each in node.inputs)
             return (
                 None,
-                "part of its input is computed here" if is_inherited else f"{node.source.name} cannot: {refusal}",
+                "its input is made here" if is_inherited else f"{node.source.name} cannot: {refusal}",
             )
         is_sorted = isinstance(core, plan.Sort) and bool(core.order)
         wanted = needed | refs_of(residue) | (core.uses if is_sorted else frozenset())
@@ -261,6 +263,14 @@ class Placer:
         return self._priced(replace(late, child=child, undivided=(node.keys, node.measures)))
 
 
+def _why_not_one_source(node: Node) -> str:
+    if isinstance(node, plan.Aggregate):
+        return "grouping early would not pay" if is_divisible(node) else "it cannot be added up from early groups"
+    if len(node.inputs) > 1:
+        return "its inputs are in different places"
+    return "" if isinstance(node, plan.Query | plan.Project) else "its input is made here"
+
+
 def _is_divided(node: Node) -> bool:
     return isinstance(node, plan.Aggregate) and node.undivided is not None
 
@@ -308,7 +318,8 @@ def unplaced(node: Node, *, keeps_choices: bool = False) -> Node:
         node = replace(node, keys=keys, measures=measures, undivided=None)
     node = node.mapped(lambda each: unplaced(each, keeps_choices=keeps_choices))
     if isinstance(node, plan.Filter):
-        return filtered(node.child, node.conditions)
+        settled = filtered(node.child, node.conditions)
+        return replace(settled, reason=node.reason) if isinstance(settled, plan.Filter) and node.reason else settled
     if isinstance(node, plan.Sort) and isinstance(node.child, plan.Sort) and not node.drops_rows:
         return node.child if node.order == node.child.order else node
     if isinstance(node, plan.InnerJoin) and any(isinstance(each, plan.InnerJoin) for each in node.members):
@@ -316,7 +327,7 @@ def unplaced(node: Node, *, keeps_choices: bool = False) -> Node:
             inner for each in node.members for inner in (each.inputs if isinstance(each, plan.InnerJoin) else [each])
         ]
         inner = [test for each in node.members if isinstance(each, plan.InnerJoin) for test in each.conditions]
-        return plan.InnerJoin(tuple(members), (*node.conditions, *inner))
+        return plan.InnerJoin(tuple(members), (*node.conditions, *inner), reason=node.reason)
     return node
 
 

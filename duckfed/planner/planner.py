@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import re
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
@@ -24,11 +25,14 @@ from duckfed.translate import types
 from duckfed.translate.dialect import quote_text
 from duckfed.translate.expressions import Expr, is_call, tested_column
 
+log = logging.getLogger("duckfed")
+
 T = TypeVar("T")
 Run = Callable[[str, Any], T]
 
 _PART = r'(?:"(?:[^"]|"")+"|[^\W\d][\w$]*)'
 _NAME_OR_TEXT = re.compile(rf"'[^']*'|({_PART}(?:\s*\.\s*{_PART})*)|\w+")
+_TABLE = re.compile(r'\b(?:FROM|JOIN)\s+("\w+"|\w+\b)(?!\s*[.(])', re.IGNORECASE)
 _CAN_CHANGE_FUNCTIONS = re.compile(
     r"\b(?:macro|function|load|import|attach|detach|rollback|abort|execute)\b", re.IGNORECASE
 )
@@ -116,7 +120,8 @@ class Planner:
             parts = statements.parts_of(sql, values)
             shape = duck.shape(parts.query, None) if parts else None
             if parts and shape and values and not (parts.before or parts.explain):
-                shape = shape._replace(names=engine.bind(duck.connection, sql, values).names)
+                signature = engine.bind(duck.connection, sql, values)
+                shape = shape._replace(names=signature.names, types=signature.types)
             elif parts and shape and (parts.before or parts.explain):
                 # Whatever is wrong with the rest of the statement is best said before any work is done.
                 engine.bind(duck.connection, sql, values or None)
@@ -143,6 +148,8 @@ class Planner:
         try:
             with statement.in_stages():
                 query = execution.run(prepared.query, prepared.definitions, prepared.shape.names)
+                if log.isEnabledFor(logging.DEBUG):
+                    log.debug("the plan:\n%s", execution.report.text())
                 _check_types(duck, query, prepared.shape)
                 sql = f"{parts.explain} {parts.before} {query}\n{parts.after}"
                 if parts.explain and "FORMAT" not in parts.explain.upper():
@@ -181,7 +188,9 @@ def _names_a_remote_table(duck: Duck, sql: str) -> bool:
             is_view = len(path) < 4 and engine.table_kind(duck.connection, path) == "view"
             if is_view and duck.catalog_shape(f"SELECT * FROM {tables.dotted(path)}").tables:
                 return True
-    return False
+    names = (name.strip('"') for name in _TABLE.findall(sql))
+    texts = (engine.relation_sql(name) for name in names if engine.table_kind(duck.connection, (name,)) == "none")
+    return any(text and _names_a_remote_table(duck, text) for text in texts)
 
 
 def _prepare(duck: Duck, parts: statements.Parts, shape: Shape) -> _Prepared:

@@ -130,7 +130,7 @@ def _with_values(query: str, values: Any) -> str:
         if name not in by_name or (used and is_named != next(iter(used))[1]):
             raise UnsupportedError("parameters that do not match their markers")
         value = by_name[name]
-        literal = quote_text(value) if isinstance(value, str) else f"({engine.parameter_sql(value)})"
+        literal = quote_text(value) if isinstance(value, str) else engine.parameter_sql(value)
         if "\0" in literal:
             raise UnsupportedError("a parameter that holds a NUL")
         pieces += [encoded[copied : token.start].decode(), f" {literal} "]

@@ -13,7 +13,7 @@ DATE_PARTS = ("year", "quarter", "month", "week", "day", "dayofweek", "isodow", 
 TIME_PARTS = ("hour", "minute", "second")
 TRUNCATIONS = ("year", "quarter", "month", "week", "day", "hour", "minute", "second")
 #: What DuckDB's trim() takes off when it is not told: every space separator.
-_SPACES = " \xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B))) + "\u202f\u205f\u3000"
+SPACES = " \xa0\u1680" + "".join(map(chr, range(0x2000, 0x200B))) + "\u202f\u205f\u3000"
 _LONGEST = 1 << 30
 _DAYS = ("TINYINT", "SMALLINT", INTEGER)
 
@@ -65,7 +65,7 @@ def _text_signature(call: Call) -> tuple[str, Sequence[Expr]]:
         case "strpos", (_, Constant(value=str(sought))) if sought:
             return "strpos", call.args
         case "trim" | "ltrim" | "rtrim", (text,):
-            return call.name, [text, Constant("", VARCHAR, _SPACES)]
+            return call.name, [text, Constant("", VARCHAR, SPACES)]
         case "trim" | "ltrim" | "rtrim", (_, Constant(value=str(characters))) if characters:
             return call.name, call.args
     raise RefusedError(f"{call.name} with these arguments is not known to mean the same there")

@@ -75,10 +75,7 @@ class MySQLSession(WiredSession[MySQLColumn, Wire]):
         for table in stored:
             known[table.name] = {
                 name: sampled._replace(
-                    # InnoDB overstates small counts, which the sample has right.
-                    distinct=max(
-                        sampled.distinct or 0, counted if (counted := table.cardinalities.get(name, 0)) > 200 else 0
-                    ),
+                    distinct=_likelier(sampled.distinct or 0, table.cardinalities.get(name, 0)),
                     is_unique=name in table.unique,
                     is_clustered=table.key is not None and name == table.key.name,
                 )
@@ -116,6 +113,11 @@ class MySQLSession(WiredSession[MySQLColumn, Wire]):
         if not exactly:
             self._wire.begin()
         return not exactly
+
+
+def _likelier(sampled: float, counted: float) -> float:
+    """InnoDB doubles its counts on purpose, so they only correct a sample that is far out."""
+    return counted if counted > 3 * sampled else sampled
 
 
 def _decode(column: MySQLColumn, fields: Fields) -> pa.Array:

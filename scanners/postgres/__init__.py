@@ -25,6 +25,7 @@ def _libpq_keywords() -> list[str]:
 class PostgresScanner(Scanner[PostgresColumn]):
     type_name = "postgres"
     dialect = PostgresDialect()
+    shares_snapshots = True
 
     def __init__(self, target: str, secret: Mapping[str, str], options: Mapping[str, str]) -> None:
         layers = []

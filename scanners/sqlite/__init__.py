@@ -31,6 +31,7 @@ _READ_HEADER = "import sys; sys.exit(open(sys.argv[1], 'rb').read(16) != b'SQLit
 class SQLiteScanner(Scanner[SQLiteColumn]):
     type_name = "sqlite"
     dialect = SQLiteDialect()
+    shares_snapshots = True
 
     def __init__(self, target: str, secret: Mapping[str, str], options: Mapping[str, str]) -> None:
         path, query = _parse_target(target)

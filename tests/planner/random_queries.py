@@ -82,7 +82,7 @@ class Queries:
         return self.chance.random() < probability
 
     def statement(self):
-        places = ["pg", "my", "lite", "memory"]
+        places = ["pg.", "my.", "lite.", ""]
         self.places = self.pick([places, places, places[:1], places[1:2], places[2:3], self.chance.sample(places, 2)])
         self.ctes = {}
         definitions = []
@@ -148,7 +148,7 @@ class Queries:
             kinds = self.some_kinds()
             sql = f"({self.query(kinds, depth - 1)})"
         else:
-            name = f"{self.pick(self.places)}.{self.pick(TABLES)}"
+            name = f"{self.pick(self.places)}{self.pick(TABLES)}"
             return f"{name} {alias}", [(f"{alias}.{column}", kind) for column, kind in KINDS.items()]
         return f"{sql} {alias}", [(f"{alias}.c{number}", kind) for number, kind in enumerate(kinds)]
 

@@ -1,4 +1,4 @@
-"""The same tables in PostgreSQL (`pg`), MariaDB (`my`), SQLite (`lite`) and DuckDB (`memory`), and in plain DuckDB."""
+"""The same tables in PostgreSQL (`pg`), MariaDB (`my`), SQLite (`lite`) and DuckDB itself, and in plain DuckDB."""
 
 import math
 import re
@@ -7,7 +7,7 @@ from typing import NamedTuple
 import duckdb
 
 import duckfed
-from duckfed.translate.dialect import quote_text
+from duckfed.translate.dialect import quote_name, quote_text
 from tests.lab import OFFLINE, Lab
 from tests.remotes import MySQLRemote, PostgresRemote, SQLiteRemote
 
@@ -26,33 +26,32 @@ class Sites:
         remotes = PostgresRemote(postgres_server), MySQLRemote(mysql_server), SQLiteRemote(folder)
         self.labs = {name: Lab(remote) for name, remote in zip(SOURCES, remotes, strict=True)}
         self.folder = folder
-        self.plain = duckdb.connect(config=OFFLINE)
+        self.plain = self._database = duckdb.connect(config=OFFLINE)
         self.con = None
         for name in SOURCES:
             self.plain.execute(f"ATTACH ':memory:' AS {name}")
 
     def table(self, name, columns, rows, *, indexes=(), key=None, sources=SOURCES, remote_types=None):
         """`rows` is a list, or a DuckDB query."""
-        if isinstance(rows, str):
-            rows = self.plain.sql(rows).fetchall()
         for source in sources:
-            lab = self.labs[source]
+            lab, is_query = self.labs[source], isinstance(rows, str)
             extra = f", PRIMARY KEY ({key})" if key else ""
-            lab.table(name, columns, rows, extra=extra, remote_types=(remote_types or {}).get(source))
+            own_types = (remote_types or {}).get(source)
+            lab.table(name, columns, [] if is_query else rows, extra=extra, remote_types=own_types)
+            if is_query:
+                lab.remote.insert(name, lab.plain.execute(f"INSERT INTO src.{name} {rows} RETURNING *").fetchall())
             for number, indexed in enumerate(indexes):
                 lab.remote.run(f"CREATE INDEX {name}_{number} ON {name} ({indexed})")
             lab.remote.analyze(name)
-            expected = lab.plain.table(f"src.{name}").to_arrow_table()  # noqa: F841 - the SQL names it
-            definitions = ", ".join(
-                f"{column} {kind}" for column, kind, *_ in lab.plain.sql(f"DESCRIBE src.{name}").fetchall()
-            )
-            self.plain.execute(
-                f"CREATE TABLE {source}.{name} ({definitions}); INSERT INTO {source}.{name} FROM expected"
-            )
+            expected = lab.plain.table(f"src.{name}")
+            definitions = ", ".join(map("{} {}".format, map(quote_name, expected.columns), expected.types))
+            self.plain.execute(f"CREATE TABLE {source}.{name} ({definitions})")
+            self.plain.from_arrow(expected.to_arrow_table()).insert_into(f"{source}.{name}")
 
     def connect(self, options=""):
-        """A fresh duckfed connection, and a fresh cursor on plain DuckDB."""
-        self.con = duckfed.connect(config=OFFLINE)
+        """A fresh duckfed connection, and a fresh cursor on plain DuckDB, with no tables of their own."""
+        self.con, self.plain = duckfed.connect(config=OFFLINE), self._database.cursor()
+        self.plain.execute("DETACH DATABASE IF EXISTS own; ATTACH ':memory:' AS own; USE own")
         for name, lab in self.labs.items():
             self.con.execute(f"ATTACH {quote_text(lab.remote.url)} AS {name} {options and f'({options})'}")
         return self
@@ -86,7 +85,7 @@ class Sites:
         return sorted((each.source, each.rows) for each in self.check(sql))
 
     def close(self):
-        self.plain.close()
+        self._database.close()
         for lab in self.labs.values():
             lab.close()
 

@@ -19,21 +19,9 @@ SETTINGS = {
 }
 
 
-def fill(sites):
-    for number, name in enumerate(random_queries.TABLES):
-        rows = random_queries.rows_of(number, (24, 16, 9)[number])
-        indexes = [("k", "s", "day"), ("n", "d", "u, k"), ()][number]
-        sites.table(name, random_queries.COLUMNS, rows, key="id", indexes=indexes)
-    sites.connect()
+def copy_tables_into_duckdb(sites):
     for name in random_queries.TABLES:
         sites.both(f"CREATE TABLE {name} AS FROM pg.{name}")
-    return sites
-
-
-@pytest.fixture(scope="module")
-def sites(module_sites):
-    with fill(module_sites).con:
-        yield module_sites
 
 
 def check(sites, sql):
@@ -53,6 +41,7 @@ def check(sites, sql):
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("settings", SETTINGS)
 def test_random_queries(sites, settings, seed):
+    copy_tables_into_duckdb(sites)
     queries = random_queries.Queries(f"{settings} {seed}", is_collated=settings == "collation")
     for name, value in SETTINGS[settings].items():
         sites.both(f"SET {name} = '{value}'")

@@ -233,7 +233,10 @@ class Binder:
         shape = tables.shape_of(duck, sql, is_in_catalog=is_in_catalog)
         try:
             if shape.tables and not is_in_catalog:
-                raise UnsupportedError("a relation in a Python variable")
+                text = engine.relation_sql(path[0])
+                if text is None:
+                    raise UnsupportedError(f"the Python object {path[0]}")
+                return self._query(duck.parse(text), _Context())._replace(names=shape.names)
             if shape.tables:
                 view = tables.find_view(duck, path)
                 if view is None:

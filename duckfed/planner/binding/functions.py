@@ -134,7 +134,7 @@ class Functions:
     def _members(self, collection: Expr) -> Sequence[Expr]:
         """The constants of a list that is written out, if none is NULL."""
         item_type = collection.type[:-2] if collection.type and collection.type.endswith("[]") else None
-        if isinstance(collection, Call) and collection.name == "cast":
+        if isinstance(collection, Call) and (collection.template or ("",))[0] == "CAST(":
             collection = collection.args[0]
         if not (isinstance(collection, Call) and is_call(collection, "list_value") and types.is_simple(item_type)):
             return ()

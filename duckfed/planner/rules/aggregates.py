@@ -21,6 +21,7 @@ from duckfed.translate.expressions import Call, Constant, Expr, Kind, Ref, in_or
 from duckfed.translate.types import BIGINT, DOUBLE, HUGEINT, SqlType
 
 _IGNORE_REPEATS = ("min", "max", "count distinct", "sum distinct", "avg distinct", "grouping")
+_COUNTS = ("count", "count_star")
 _ZERO, _ONE = constant(0, BIGINT), constant(1, BIGINT)
 
 
@@ -38,9 +39,7 @@ def _calls_in(aggregate: plan.Aggregate) -> list[Call]:
 
 def is_divisible(aggregate: plan.Aggregate) -> bool:
     return not any(Kind.VOLATILE in each.kinds for each in aggregate.expressions) and all(
-        _sum_type(call.args[0].type)
-        if call.name in ("sum", "avg")
-        else call.name in (*_IGNORE_REPEATS, "count", "count_star")
+        _sum_type(call.args[0].type) if call.name in ("sum", "avg") else call.name in (*_IGNORE_REPEATS, *_COUNTS)
         for call in _calls_in(aggregate)
     )
 
@@ -74,8 +73,9 @@ class Division:
             self._keys[column] = column
         keys = tuple((ref, self._grouped_by(key)) for ref, key in aggregate.keys)
         measures = tuple((ref, rewritten(measure, self._finished)) for ref, measure in aggregate.measures)
-        # With no key, an empty input would still give a row.
-        if not (self._keys or (is_alone and not aggregate.keys)) or not all(
+        # With no key, an empty input still gives a row, which only counts and early values make nothing of.
+        is_harmless = all(call.name in _COUNTS or self._is_early(call.args[0]) for call in _calls_in(aggregate))
+        if not (self._keys or (is_alone and not aggregate.keys and is_harmless)) or not all(
             types.is_simple(key.type) for key in self._keys
         ):
             return None
