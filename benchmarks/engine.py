@@ -3,15 +3,19 @@
 import json
 import sys
 import sysconfig
+import tempfile
+import threading
 import time
 from pathlib import Path
 
 import duckdb
 import pyarrow  # noqa: F401 - imported before any timing, for both engines
 
+SPILL = tempfile.TemporaryDirectory(prefix="duckfed-benchmark-")
+
 
 def connect(kind):
-    config = {"autoinstall_known_extensions": False}
+    config = {"autoinstall_known_extensions": False, "temp_directory": SPILL.name}
     if kind == "duckfed":
         import duckfed
 
@@ -25,6 +29,17 @@ def connect(kind):
 def loopback_bytes():
     """In both directions. In a network of its own, that is all that the engine and the servers exchange."""
     return next(int(line.split()[1]) for line in Path("/proc/net/dev").read_text().splitlines() if "lo:" in line)
+
+
+def run_within(connection, sql, check, limit):
+    timer = threading.Timer(limit or threading.TIMEOUT_MAX, connection.interrupt)
+    timer.start()
+    try:
+        return run(connection, sql, check)
+    except duckdb.InterruptException:
+        return {"seconds": limit, "bytes": 0, "rows": None, "check": None}
+    finally:
+        timer.cancel()
 
 
 def run(connection, sql, check):
@@ -45,4 +60,4 @@ def run(connection, sql, check):
 if __name__ == "__main__":
     connection = connect(sys.argv[1])
     for line in sys.stdin:
-        print(json.dumps(run(connection, *json.loads(line))), flush=True)
+        print(json.dumps(run_within(connection, *json.loads(line))), flush=True)

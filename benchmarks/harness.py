@@ -15,8 +15,8 @@ class Engine(contextlib.AbstractContextManager):
         self.process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
         self.run("SELECT 1")
 
-    def run(self, sql, check=None):
-        print(json.dumps([sql, check]), file=self.process.stdin, flush=True)
+    def run(self, sql, check=None, limit=None):
+        print(json.dumps([sql, check, limit]), file=self.process.stdin, flush=True)
         return json.loads(self.process.stdout.readline())
 
     def __exit__(self, *exception):

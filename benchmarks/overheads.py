@@ -1,5 +1,6 @@
 """What duckfed adds to the smallest queries: beside the bare driver, and beside DuckDB alone."""
 
+import functools
 import itertools
 import logging
 import statistics
@@ -49,11 +50,13 @@ def measure(postgres, mysql):
                 row(label, kind, f"{ours:.2f}", f"{bare:.2f}", f"{ours - bare:.2f}", round_trips(action))
     for each in (con, alone):
         each.execute("CREATE TABLE numbers AS SELECT range AS n, range % 3 AS kind FROM range(1000)")
-    for label, of_number in {"no remote table, repeated": lambda _: 0, "no remote table, new": lambda n: n}.items():
-        ours, bare = milliseconds(
-            *(lambda n, each=each: _fetch(each, _LOCAL.format(of_number(n))) for each in (con, alone))
-        )
+    for label, step in {"no remote table, repeated": 0, "no remote table, new": 1}.items():
+        ours, bare = milliseconds(*(functools.partial(_fetch_local, each, step) for each in (con, alone)))
         row(label, "", f"{ours:.2f}", f"{bare:.2f}", f"{ours - bare:.2f}", 0)
+
+
+def _fetch_local(connection, step, number):
+    return _fetch(connection, _LOCAL.format(step * number))
 
 
 def _point_queries(con, point):

@@ -17,6 +17,8 @@ SUITES = ("workload", "tpch", "spellings", "overheads", "tpcds")
 LINKS = {"1gbit": limited_link, "unlimited": contextlib.nullcontext}
 #: The only version that has extensions for both kinds of server.
 PEER = "1.5.5"
+#: A query that takes the peer longer is stopped, and counts as taking this long.
+PEER_SECONDS = 10
 
 
 class Bench:
@@ -53,8 +55,10 @@ class Bench:
             # Fresh engines, since duckfed learns the speed of the link.
             with LINKS[link](), self.engine(layout) as ours, self.engine(layout, PEER) as theirs:
                 for name, sql in queries.items():
-                    assert self.check(ours, name, sql) == theirs.run(sql)["rows"], name
-                    turns = [[engine.run(sql) for engine in (ours, theirs)] for _ in range(self.runs)]
+                    rows, first = self.check(ours, name, sql), theirs.run(sql, limit=PEER_SECONDS)
+                    assert first["rows"] in (rows, None), name
+                    is_cut = first["rows"] is None
+                    turns = [[ours.run(sql), first if is_cut else theirs.run(sql)] for _ in range(self.runs)]
                     results[name].append([_median(runs) for runs in zip(*turns, strict=True)])
         columns = ("duckfed, s", "Extensions, s", "Speed-up", "duckfed, MB", "Extensions, MB")
         heading(

@@ -19,7 +19,7 @@ FRAGMENT_SECONDS, _KEY_SECONDS = 0.001, 0.8e-6
 _ROW_BYTES, _VALUE_BYTES = 7, 4
 #: Moving bytes counts for something even while the link is not what holds a read up.
 _LINK_SHARE = 0.3
-_SPLIT_ROWS = 50_000
+_SPLIT_ROWS, _SPLIT_KEYS = 20_000, 2000
 
 
 class Coster:
@@ -31,22 +31,26 @@ class Coster:
         costs, link = source.scanner.dialect.costs, source.link
         work = self._nanoseconds(node, costs)
         rows, widths = self._estimator.rows(node), [self._estimator.width(column) for column in columns]
-        keys = [
-            each.keys for part in plan.walk(node) for each in part.expressions if isinstance(each, Call) and each.keys
-        ]
         if not widths:
             rows = 1
-        if _base_scan(node) and not keys and rows >= _SPLIT_ROWS:
+        scan, keys = _base_scan(node), plan.keys_in(node)
+        if scan and self.is_worth_splitting(node):
+            work = self._scanning(scan, node, costs) if keys else work
             handling, size = costs.split_row + costs.split_value * len(widths), sum(widths) + len(widths) / 2
         else:
-            handling, size = (
-                costs.row + costs.value * len(widths),
-                _ROW_BYTES + sum(widths) + _VALUE_BYTES * len(widths),
-            )
+            handling = costs.row + costs.value * len(widths)
+            size = _ROW_BYTES + sum(widths) + _VALUE_BYTES * len(widths)
         key_count = sum(each.count * each.width for each in keys)
         busy = (work + rows * (handling + sum(widths))) / 1e9
         moving = (rows * size + key_count * 8) / link.speed
         return FRAGMENT_SECONDS + link.latency + key_count * _KEY_SECONDS + max(busy, moving) + _LINK_SHARE * moving
+
+    def is_worth_splitting(self, node: Node) -> bool:
+        """Whether it reads so much of one table that ranges pay, though each must be sent any keys again."""
+        scan, rows, keys = _base_scan(node), self._estimator.rows(node), plan.keys_in(node)
+        if scan is None or rows < _SPLIT_ROWS:
+            return False
+        return not keys or (sum(each.count for each in keys) <= _SPLIT_KEYS and rows > self._estimator.rows(scan) / 8)
 
     def _nanoseconds(self, node: Node, costs: Costs) -> float:
         if node not in self._work:
@@ -100,13 +104,14 @@ class Coster:
     def _fetching(self, statistics: ColumnStatistics, probes: float, rows: float, costs: Costs) -> float:
         return probes * costs.probe + rows * (costs.scan * 3 if statistics.is_clustered else costs.fetch)
 
+    def _scanning(self, scan: plan.Scan, node: Node, costs: Costs) -> float:
+        tests = min(sum(each.size for each in node.expressions) / 3, 8)
+        statements = max((_statements(each, scan) for each in node.expressions), default=1)
+        return self._estimator.rows(scan) * (costs.scan + costs.test * tests) * statements
+
     def _access(self, scan: plan.Scan, node: Node, costs: Costs) -> float:
-        table = self._estimator.of(scan)
-        conditions = node.expressions
-        statements = max((_statements(each, scan) for each in conditions), default=1)
-        options = [
-            table.rows * (costs.scan + costs.test * min(sum(each.size for each in conditions) / 3, 8)) * statements
-        ]
+        table, conditions = self._estimator.of(scan), node.expressions
+        options = [self._scanning(scan, node, costs)]
         known = self._estimator.survey.filtered_rows(node)
         for condition in conditions:
             column = condition.args[0] if isinstance(condition, Call) and condition.keys else tested_column(condition)

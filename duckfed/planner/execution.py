@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -11,7 +11,7 @@ from duckfed.planner import flows, keys, plan, shared
 from duckfed.planner.duck import Duck
 from duckfed.planner.estimates import Estimator
 from duckfed.planner.explain import Report
-from duckfed.planner.fragments import Fragment, start_together
+from duckfed.planner.fragments import SMALL_BYTES, Fragment, start_together
 from duckfed.planner.holding import Holding
 from duckfed.planner.known_subqueries import KnownSubquery, with_known_subqueries
 from duckfed.planner.local_sql import query_sql
@@ -23,8 +23,6 @@ from duckfed.planner.survey import Survey
 from duckfed.reading.scope import Statement
 from duckfed.translate.expressions import FALSE, Keys, Ref, in_order
 
-#: A fragment that is held stays where it arrived if it is no larger than this.
-_SMALL_BYTES = 16 << 20
 #: Keys from fewer rows are fetched without being counted first.
 _FEW_ROWS = 5000
 
@@ -41,7 +39,7 @@ class Execution:
         self._estimator = Estimator(self._survey)
         self._placer = Placer(self._estimator, is_forced=is_forced)
         self._handles: list[engine.Handle] = []
-        self._fragments: list[Fragment] = []
+        self._fragments: dict[Hashable, Fragment] = {}
         #: The leaves that have yet to be read, in all the statement's plans.
         self._unread: set[Node] = set()
         self._tried: set[object] = set()
@@ -68,7 +66,7 @@ class Execution:
 
     def release(self, *, has_failed: bool) -> None:
         """From here on DuckDB's plan alone keeps the fragments."""
-        for fragment in self._fragments if has_failed else ():
+        for fragment in self._fragments.values() if has_failed else ():
             for read in fragment.reads:
                 read.stop()
         self._handles.clear()
@@ -142,7 +140,7 @@ class Execution:
         fragments = fragments or self._start(_remotes(query))
         fragment = fragments.get(query.child) if query.values == getattr(query.child, "columns", None) else None
         leaves = {each for each in plan.walk(query) if isinstance(each, plan.Local)}
-        if fragment and (self._is_dry or fragment.gather(_SMALL_BYTES)):
+        if fragment and (self._is_dry or fragment.gather(SMALL_BYTES)):
             sql, rows = self._from_item(fragment), float(fragment.rows())
             label = self.report.label_of(fragment)
         else:
@@ -174,18 +172,7 @@ class Execution:
         return self._for_duckdb(query, self._start(_remotes(query)))
 
     def _start(self, remotes: Sequence[plan.Remote]) -> dict[Node, Fragment]:
-        fragments = [
-            Fragment(
-                each,
-                self._estimator.rows(each),
-                self._statement,
-                self._survey.learner(each.plan) if each.columns else None,
-            )
-            for each in remotes
-        ]
-        self._fragments += fragments
-        for fragment in fragments:
-            self.report.sent(fragment)
+        fragments = list(map(self._fragment, remotes))
         if not self._is_dry:
             for fragment in fragments:
                 fragment.join_statement()
@@ -194,6 +181,16 @@ class Execution:
             self._reserve()
             start_together(fragments, counts_rows=len(self._fragments) > 1)
         return dict(zip(remotes, fragments, strict=True))
+
+    def _fragment(self, remote: plan.Remote) -> Fragment:
+        may_split = self._placer.coster.is_worth_splitting(remote.plan)
+        fragment = Fragment(remote, self._estimator.rows(remote), self._statement, may_split=may_split)
+        fragment.on_count = self._survey.learner(remote.plan) if remote.columns else None
+        first = self._fragments.setdefault(fragment.identity, fragment)
+        if first is not fragment:
+            fragment.twin, self._fragments[remote] = first, fragment
+        self.report.sent(fragment)
+        return fragment
 
     def _reserve(self) -> None:
         sources = (source for each in self._unread for source in getattr(each, "scanned", None) or each.origins)

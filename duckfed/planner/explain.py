@@ -37,7 +37,12 @@ class Report:
         # Holding the fragment itself would keep it from being freed with DuckDB's plan.
         sql, estimate, reads = fragment.sql, fragment.estimated_rows, fragment.reads
 
+        twin = fragment.twin and self.label_of(fragment.twin)
+
         def lines() -> Iterator[str]:
+            if twin and not reads:
+                yield f"{label}: the same rows as {twin}"
+                return
             figures = [
                 f"{_rows(each.query.rows)}, {each.query.bytes:,} bytes, {each.query.seconds:.3f} s" for each in reads
             ]

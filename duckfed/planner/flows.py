@@ -20,6 +20,8 @@ _WORTH_A_LOOK = 2.5
 _WORTH_ASKING = 0.3
 #: Keys that match more than this share of a table are not worth sending.
 _MOST_MATCHES = 0.8
+#: Keys that spare a source nine tenths of this many rows are worth a wait that no one would notice.
+_NOTICED_ROWS, _UNNOTICED_SECONDS = 300, 0.003
 _MOST_HELPERS = 8
 
 
@@ -155,13 +157,14 @@ class Flows:
 
     def _candidate(self, flow: Flow) -> Candidate | None:
         seconds, is_forced = self._placer.seconds(flow.target), self._placer.is_forced
-        if not is_forced and self._price([flow.provider]) > seconds:
+        if not is_forced and self._price([flow.provider]) > seconds + _UNNOTICED_SECONDS:
             return None
         inputs = [flow.provider]
         rows = self._narrowed(flow.provider, inputs, set(_local_nodes(flow.target)), seconds * _WORTH_ASKING)
         saving = max(self.saving(each, {}, self.estimated_keys(each, rows)) for each in flow.narrower())
         price = self._price(inputs)
-        if saving > price:
+        rows_spared = self._estimator.rows(flow.target) * (1 - self._share(flow, self.estimated_keys(flow, rows)) * 10)
+        if saving > price or (saving > max(price - _UNNOTICED_SECONDS, 0) and rows_spared > _NOTICED_ROWS):
             return Candidate(flow, rows, inputs, saving)
         if is_forced or (seconds > price * _WORTH_A_LOOK and any(map(_is_uncertain, inputs))):
             best_case = self.saving(flow, {}, Keys(1, "", len(flow.tests)))
@@ -204,16 +207,18 @@ class Flows:
     def estimated_keys(self, flow: Flow, rows: Node) -> Keys:
         return Keys(self._estimator.of(rows).combinations(flow.values), "", len(flow.tests))
 
+    def _share(self, flow: Flow, found: Keys) -> float:
+        return found.count / self._estimator.of(flow.target).combinations(flow.tests)
+
     def saving(self, flow: Flow, targets: Mapping[Node, Node], found: Keys) -> float:
         """The seconds that these keys would save, beside those in `targets`: minus infinity if they reach no source."""
-        share = found.count / self._estimator.of(flow.target).combinations(flow.tests)
+        share = self._share(flow, found)
         if found.count > keys.MOST_KEYS or (share > _MOST_MATCHES and found.count > 1 and not self._placer.is_forced):
             return -math.inf
         after = self._placed(
             flow.affected, {**targets, flow.target: flow.keyed(targets.get(flow.target, flow.target), found)}
         )
-        tests = (test for each in plan.walk(after.plan) for test in each.expressions if isinstance(test, Call))
-        if not any(test.keys is found for test in tests):
+        if found not in plan.keys_in(after.plan):
             return -math.inf
         is_changed = not targets.keys().isdisjoint(_local_nodes(flow.affected))
         return (

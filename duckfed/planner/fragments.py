@@ -7,14 +7,14 @@ import functools
 import math
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any
 
 import pyarrow as pa
 
 from duckfed import engine
 from duckfed.planner import plan
-from duckfed.planner.plan import Node
+from duckfed.planner.plan import Node, keys_in
 from duckfed.planner.remote_sql import RemoteSql
 from duckfed.read import Read
 from duckfed.reading.convert import convert
@@ -27,16 +27,15 @@ from duckfed.translate import types
 from duckfed.translate.dialect import Dialect, RefusedError
 from duckfed.translate.expressions import Call, Expr, Keys, tested_column
 
-#: A read of fewer rows is not worth splitting into ranges.
+#: A fragment that is needed again stays where it arrived if it is no larger than this.
+SMALL_BYTES = 16 << 20
 _FEW_ROWS = 20_000
 _AWAITED_BYTES = 2 << 20
 _MOST_AT_ONCE = 4
 
 
 class Fragment(engine.ScanSource):
-    def __init__(
-        self, remote: plan.Remote, rows: float, statement: Statement, on_count: Callable[[int], None] | None
-    ) -> None:
+    def __init__(self, remote: plan.Remote, rows: float, statement: Statement, *, may_split: bool) -> None:
         super().__init__()
         source = remote.source
         assert source
@@ -47,7 +46,11 @@ class Fragment(engine.ScanSource):
         self.reads: list[Read] = []
         self.is_complete = False
         self._statement = statement
-        self._on_count = on_count
+        self._may_split = may_split
+        #: Told the number of rows, if all of them are read.
+        self.on_count: Callable[[int], None] | None = None
+        #: An earlier fragment of the statement that asks for the same rows.
+        self.twin: Fragment | None = None
         self._gathered: deque[pa.RecordBatch] = deque()
         self._gathered_bytes = 0
         self._rest: Iterator[pa.RecordBatch] | None = None
@@ -75,6 +78,13 @@ class Fragment(engine.ScanSource):
             )
         return not isinstance(node, plan.Scan)
 
+    @property
+    def identity(self) -> Hashable:
+        """The same for fragments that give the same rows."""
+        if any(each.columns is None or each.count > _FEW_ROWS for each in keys_in(self.remote.plan)):
+            return self.remote
+        return self.source, tuple(map(self.source.scanner.dialect.select, self._selects)), tuple(self._schema.types)
+
     def from_item(self, name: str) -> str:
         columns = zip(self.remote.columns, self._columns, strict=False)
         values = [f"{column.name}::HUGEINT" if ref.type == types.HUGEINT else column.name for ref, column in columns]
@@ -86,23 +96,26 @@ class Fragment(engine.ScanSource):
 
     def start(self) -> None:
         tables = [scan.table for scan in plan.scans_in(self.remote.plan)]
-        read = Read(self.source, tables, self._selects(), self._columns, self._schema, is_computing=self.is_computing)
-        read.on_count = self._on_count
+        read = Read(self.source, tables, self._selects, self._columns, self._schema, is_computing=self.is_computing)
+        read.on_count = self.on_count
         self.reads.append(read)
         # DuckDB frees a scan's source with its plan, whether or not it has read it.
         weakref.finalize(self, read.stop).atexit = False
         self._rest = self._scan.start(read)
 
+    @functools.cached_property
     def _selects(self) -> list[Select[Any]]:
         node, columns, dialect = self.remote.plan, self.remote.columns, self.source.scanner.dialect
-        has_keys = any(_keys_of(test) for each in plan.walk(node) for test in each.expressions)
-        selects = _with_keys(dialect, node, columns) if has_keys else [self._shown]
-        is_few = has_keys or (self.estimated_rows < _FEW_ROWS and bool(self._shown.conditions))
-        return [dataclasses.replace(each, is_lookup=is_few) for each in selects]
+        selects = _with_keys(dialect, node, columns) if keys_in(node) else [self._shown]
+        is_lookup = bool(self._shown.conditions) and not self._may_split
+        return [dataclasses.replace(each, is_lookup=is_lookup) for each in selects]
 
     def gather(self, size: float) -> bool:
         """Wait until more than this many bytes have come, or all. Returns whether all have."""
-        if not self.reads:
+        if self.twin and not self.reads and self.twin.gather(SMALL_BYTES):
+            self._gathered, self.is_complete = self.twin._gathered, True
+            self._scan.finish()
+        elif not self.reads:
             self.start()
         while self._rest and not self.is_complete and self._gathered_bytes <= size:
             batch = next(self._rest, None)
@@ -140,7 +153,7 @@ def start_together(fragments: Sequence[Fragment], *, counts_rows: bool) -> None:
     that would have to wait for a large one are left for DuckDB to open.
     """
     waiting: dict[Source, deque[Fragment]] = {}
-    for fragment in sorted(fragments, key=lambda each: each.estimated_rows):
+    for fragment in sorted((each for each in fragments if not each.twin), key=lambda each: each.estimated_rows):
         waiting.setdefault(fragment.source, deque()).append(fragment)
     running: deque[Fragment] = deque()
 
@@ -158,6 +171,9 @@ def start_together(fragments: Sequence[Fragment], *, counts_rows: bool) -> None:
         is_counted = counts_rows and fragment.estimated_rows < _FEW_ROWS
         if fragment.gather(_AWAITED_BYTES if is_counted or waiting[fragment.source] else 0):
             start_next(fragment.source)
+    for fragment in fragments:
+        if fragment.twin and fragment.twin.reads and fragment.twin.gather(SMALL_BYTES):
+            fragment.gather(0)
 
 
 def _keys_of(test: Expr) -> Keys | None:
@@ -166,9 +182,7 @@ def _keys_of(test: Expr) -> Keys | None:
 
 def _with_keys(dialect: Dialect[Any], node: Node, columns: Sequence[Any]) -> list[Select[Any]]:
     """One statement, or one for each piece of a list of keys that is too long. Keys that cannot go are left out."""
-    everything = {
-        keys: keys.columns for each in plan.walk(node) for test in each.expressions if (keys := _keys_of(test))
-    }
+    everything = {keys: keys.columns for keys in keys_in(node)}
 
     def select(chosen: dict[Keys, Any]) -> Select[Any]:
         return RemoteSql(dialect, node, dict.fromkeys(everything) | chosen).select(node, columns)

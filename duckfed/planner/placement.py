@@ -49,7 +49,7 @@ class Placer:
         self.estimator = estimator
         self.is_forced = is_forced
         self.sendable = Sendable()
-        self._coster = Coster(estimator)
+        self.coster = Coster(estimator)
         self._placed: dict[tuple[Node, Refs, bool], Placed] = {}
         self._seconds: dict[Node, float] = {}
         self._clusters: dict[tuple[tuple[Node, ...], tuple[Expr, ...]], Node] = {}
@@ -58,7 +58,7 @@ class Placer:
         """For a node that has been placed."""
         if node not in self._seconds:
             if isinstance(node, plan.Remote) and node.source:
-                self._seconds[node] = self._coster.seconds(node.source, node.plan, node.columns)
+                self._seconds[node] = self.coster.seconds(node.source, node.plan, node.columns)
             else:
                 fetched = (each for each in node.inputs if isinstance(each, plan.Remote))
                 own = sum(map(self.estimator.rows, fetched)) * _LOCAL_SECONDS

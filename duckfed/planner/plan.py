@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from duckfed.source import Source
 from duckfed.tables import LocalColumn, LocalTable
-from duckfed.translate.expressions import FALSE, Expr, Kind, Ref, refs_of
+from duckfed.translate.expressions import FALSE, Call, Expr, Keys, Kind, Ref, refs_of
 
 Item = tuple[Ref, Expr]
 Refs = frozenset[Ref]
@@ -411,6 +411,10 @@ def walk(node: Node) -> Iterator[Node]:
 
 def scans_in(node: Node) -> list[Scan]:
     return [each for each in walk(node) if isinstance(each, Scan)]
+
+
+def keys_in(node: Node) -> list[Keys]:
+    return [each.keys for part in walk(node) for each in part.expressions if isinstance(each, Call) and each.keys]
 
 
 def replaced(node: Node, replacements: Mapping[Node, Node]) -> Node:

@@ -64,6 +64,8 @@ def test_an_outer_join_joins_its_relative_past_another_source(sites, big, small)
 def test_a_join_that_multiplies_rows_is_kept(sites, big):
     query = f"SELECT one.name, other.code FROM {big}.customer one JOIN {big}.customer other USING (country_id)"
     assert sites.moved(query) == [(big, 2000), (big, 2000)]
+    # Fragments that are alike are read once.
+    assert sites.moved(query.replace("other.code", "other.name AS again")) == [(big, 2000)]
 
 
 def test_a_condition_that_cannot_be_sent_does_not_keep_the_join(sites, big):

@@ -134,14 +134,13 @@ def test_what_is_not_understood_is_recorded_and_its_inputs_are_still_planned(sit
 
 
 def test_errors_are_duckdbs_own(sites):
+    with pytest.raises(duckdb.CatalogException, match="nowhere"):
+        sites.con.execute(f"INSERT INTO nowhere {QUERY}")
+    assert sites.con.execute("FROM duckfed_queries()").fetchall() == []
     with pytest.raises(duckdb.BinderException, match=r'"nope" not found(.|\n)*LINE 1: SELECT nope'):
         sites.con.execute("SELECT nope FROM pg.a JOIN my.b USING (k)")
     with pytest.raises(duckdb.InvalidInputException, match="More than one row"):
         sites.con.execute("FROM pg.a WHERE k = (SELECT k FROM my.b)").fetchall()
-    assert (
-        sites.sent(lambda: pytest.raises(duckdb.CatalogException, sites.con.execute, f"INSERT INTO nowhere {QUERY}"))
-        == []
-    )
 
 
 SPELLINGS = r"""
