@@ -64,7 +64,7 @@ class Coster:
         if isinstance(node, plan.InnerJoin):
             steps = self._estimator.join_order(node)
             work, seen = self._nanoseconds(steps[0][0], costs), steps[0][0].outputs
-            groups = logic.equal_columns(node.conditions)
+            groups = node.equal_columns
             for (_, before), (member, after) in itertools.pairwise(steps):
                 keys: list[Expr] = [
                     ref for group in groups if not seen.isdisjoint(group) for ref in group if ref in member.outputs

@@ -10,11 +10,21 @@ from duckfed.planner import logic, plan
 from duckfed.planner.plan import Node
 from duckfed.planner.survey import Survey
 from duckfed.translate import types
-from duckfed.translate.expressions import Call, Constant, Expr, Ref, is_call, negated, tested_column
+from duckfed.translate.expressions import (
+    Call,
+    Constant,
+    Expr,
+    Keys,
+    Ref,
+    equal_columns,
+    is_call,
+    negated,
+    tested_column,
+)
 
 #: For a view or a file of unknown size.
 _UNKNOWN_ROWS = 100_000
-_SAMPLED_VALUES = 30_000
+_SAMPLED_VALUES, _FEW_KEYS = 30_000, 2000
 _SHARES = {"<": 1 / 3, "<=": 1 / 3, ">": 1 / 3, ">=": 1 / 3, "like": 0.1, "is null": 0.05}
 _VALUES = {"month": 12, "quarter": 4, "week": 53, "day": 31, "dayofweek": 7, "isodow": 7, "dayofyear": 366}
 _VALUES |= {"year": 20, "hour": 24, "minute": 60, "second": 60}
@@ -59,7 +69,7 @@ class Estimate(NamedTuple):
             return 0.5 if isinstance(condition, Ref) else float(bool(condition.value))
         name, args = condition.name, condition.args
         if condition.keys:
-            return min(condition.keys.count / self.combinations(args), 1)
+            return self.matching(condition.keys, args)
         if name == "and":
             return math.prod(map(self.share, args))
         if name == "or":
@@ -69,6 +79,12 @@ class Estimate(NamedTuple):
         if name in ("<>", "not in", "not like", "is not null", "is distinct from"):
             return 1 - self.share(negated(condition))
         return _SHARES.get(name, 0.25)
+
+    def matching(self, keys: Keys, columns: Sequence[Expr]) -> float:
+        """Of the rows, how many have one of the keys."""
+        # A few keys picked from many, such as the days of a year, need not be among the values here at all.
+        is_pick = keys.count <= min(keys.out_of / 2, _FEW_KEYS)
+        return min(keys.count / self.combinations(columns), 0.5 if is_pick else 1)
 
     def thinned(self, share: float) -> Estimate:
         """After that share of the rows is kept at random."""
@@ -92,7 +108,7 @@ class Estimator:
         """Samples understate large numbers of values. A column that is joined to a key likely has as many as it."""
         nodes = [node for each in plans for node in plan.walk(each)]
         self._scans = {ref: node for node in nodes if isinstance(node, plan.Scan) for ref in node.columns}
-        for group in logic.equal_columns([each for node in nodes for each in node.expressions]):
+        for group in equal_columns([each for node in nodes for each in node.expressions]):
             self._joined_to |= dict.fromkeys(group, group)
 
     def _key_rows(self, column: Ref) -> float:
@@ -212,7 +228,7 @@ class Estimator:
 
     def join_order(self, node: plan.InnerJoin) -> list[tuple[Node, Estimate]]:
         """The members, from the smallest on to whichever keeps the join smallest, and the join after each."""
-        groups = logic.equal_columns(node.conditions)
+        groups = node.equal_columns
         grouped = {ref for group in groups for ref in group}
         others = [each for each in node.conditions if not (is_call(each, "=") and set(each.args) <= grouped)]
         members = sorted(node.members, key=self.rows)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
 from typing import cast
@@ -104,26 +105,28 @@ class Execution:
         for flow, rows, _, _ in ready:
             self._tried.add(flow.identity)
             target = targets.get(flow.target, flow.target)
-            origin = self.report.origin_of(flow.provider)
+            origin, is_forced = self.report.origin_of(flow.provider), self._placer.is_forced
             options = []
-            for each in flow.narrower()[-1:] if self._placer.is_forced else flow.narrower():
-                found: Keys | None = replace(choices.estimated_keys(each, rows), origin=origin)
-                if not self._is_dry and self._estimator.rows(flow.provider) > _FEW_ROWS:
-                    found = Keys(keys.count_keys(self._duck, rows, each.values, each.tests), origin, len(each.tests))
-                elif not self._is_dry:
-                    found = keys.find_keys(self._duck, rows, each.values, each.tests, origin)
-                if found:
+            for each in flow.narrower()[-1:] if is_forced else flow.narrower():
+                if found := self._counted(each, rows, replace(choices.estimated_keys(each, rows), origin=origin)):
                     options.append((choices.saving(each, targets, found), each, found))
-            saving, best, found = max(options, key=lambda option: option[0], default=(0, flow, None))
+            saving, best, found = max(options, key=lambda option: option[0], default=(-math.inf, flow, None))
             if found and not found.count:
                 targets[flow.target] = plan.Filter(target, (FALSE,))
-            elif found and (saving > 0 or (self._placer.is_forced and saving > -float("inf"))):
+            elif found and saving > (-math.inf if is_forced else 0):
                 if found.columns is None and not self._is_dry:
-                    found = keys.find_keys(self._duck, rows, best.values, best.tests, origin)
+                    found = keys.find_keys(self._duck, rows, best.values, best.tests, found)
                 targets[flow.target] = best.keyed(target, found) if found else target
             else:
                 self.report.withheld(origin, flow.tests, found)
         return flows.with_targets(root, targets)
+
+    def _counted(self, flow: flows.Flow, rows: Node, estimated: Keys) -> Keys | None:
+        if self._is_dry:
+            return estimated
+        if self._estimator.rows(flow.provider) > _FEW_ROWS:
+            return replace(estimated, count=keys.count_keys(self._duck, rows, flow.values, flow.tests))
+        return keys.find_keys(self._duck, rows, flow.values, flow.tests, estimated)
 
     def _evaluate(self, query: Query) -> KnownSubquery:
         held = self._hold_query(self._resolved(query), [Ref("value", query.values[0].type)], "a subquery")

@@ -101,7 +101,7 @@ def _flows(root: Node) -> Iterator[Flow]:
             directions = [(one, other) for one in node.members for other in node.members if one is not other]
         elif isinstance(node, plan.Join) and node.kind != "full":
             directions = [(node.left, node.right), *[(node.right, node.left)] * (node.kind == "semi")]
-        groups = logic.equal_columns(node.expressions) if isinstance(node, plan.InnerJoin) else []
+        groups = node.equal_columns if isinstance(node, plan.InnerJoin) else []
         for side, target in directions:
             pairs = list(logic.equalities(node.conditions, side.outputs, target.outputs))  # type: ignore[attr-defined]
             pairs += [
@@ -205,10 +205,11 @@ class Flows:
         return rows
 
     def estimated_keys(self, flow: Flow, rows: Node) -> Keys:
-        return Keys(self._estimator.of(rows).combinations(flow.values), "", len(flow.tests))
+        estimate = self._estimator.of(rows)
+        return Keys(estimate.combinations(flow.values), "", len(flow.tests), estimate.table_rows)
 
     def _share(self, flow: Flow, found: Keys) -> float:
-        return found.count / self._estimator.of(flow.target).combinations(flow.tests)
+        return self._estimator.of(flow.target).matching(found, flow.tests)
 
     def saving(self, flow: Flow, targets: Mapping[Node, Node], found: Keys) -> float:
         """The seconds that these keys would save, beside those in `targets`: minus infinity if they reach no source."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from duckfed.planner import constants, plan
 from duckfed.planner.duck import Duck
@@ -55,7 +56,7 @@ def count_keys(duck: Duck, rows: Node, values: Sequence[Expr], tests: Sequence[E
     return int(duck.rows(f"SELECT count(*) FROM ({_distinct_sql(rows, values, tests)})")[0][0])
 
 
-def find_keys(duck: Duck, rows: Node, values: Sequence[Expr], tests: Sequence[Expr], origin: str) -> Keys | None:
+def find_keys(duck: Duck, rows: Node, values: Sequence[Expr], tests: Sequence[Expr], estimated: Keys) -> Keys | None:
     """In order, which suits an index. None if one has no exact form to send."""
     is_integer = [test.type in types.INTEGERS for test in tests]
     names = [f"k{at}" for at in range(len(tests))]
@@ -73,4 +74,4 @@ def find_keys(duck: Duck, rows: Node, values: Sequence[Expr], tests: Sequence[Ex
         ]
     except constants.PARSE_ERRORS:
         return None
-    return Keys(len(parsed[0]), origin, len(tests), parsed)
+    return replace(estimated, count=len(parsed[0]), columns=parsed)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 from duckfed.planner.plan import Refs
 from duckfed.translate import types
-from duckfed.translate.expressions import MIRRORED, TRUE, Call, Expr, Kind, Ref, junction
+from duckfed.translate.expressions import MIRRORED, TRUE, Call, Expr, Kind, junction
 from duckfed.translate.functions import DATE_PARTS, TIME_PARTS
 
 T = TypeVar("T")
@@ -62,14 +62,3 @@ def equalities(conditions: Iterable[Expr], left: Refs, right: Refs) -> Iterator[
             for one, other in (condition.args, condition.args[::-1]):
                 if one.refs and other.refs and one.refs <= left and other.refs <= right:
                     yield one, other
-
-
-def equal_columns(conditions: Sequence[Expr]) -> list[list[Ref]]:
-    """The groups of columns that the conditions make equal, directly or through each other."""
-    groups: dict[Ref, list[Ref]] = {}
-    for condition in conditions:
-        match condition:
-            case Call("=", (Ref() as one, Ref() as other)) if types.compare_exactly(one.type, other.type):
-                merged = list(dict.fromkeys([*groups.get(one, [one]), *groups.get(other, [other])]))
-                groups |= dict.fromkeys(merged, merged)
-    return list({id(group): group for group in groups.values()}.values())

@@ -16,7 +16,7 @@ from duckfed.planner.rules.aggregates import Division, is_divisible
 from duckfed.planner.rules.filters import filtered
 from duckfed.planner.sendable import Sendable
 from duckfed.source import Source
-from duckfed.translate.expressions import Expr, Kind, in_order, predicate, refs_of
+from duckfed.translate.expressions import Expr, Kind, equal_columns, in_order, predicate, refs_of
 
 #: Estimates are rough, so work is sent unless keeping it is clearly cheaper: fewer rows move that way.
 _BENEFIT_OF_DOUBT = 1.05
@@ -172,7 +172,8 @@ class Placer:
 
     def _are_tied(self, node: plan.InnerJoin, one: Sequence[Node], other: Sequence[Node]) -> bool:
         left, right = (frozenset().union(*[each.outputs for each in side]) for side in (one, other))
-        conditions = _within(node, left | right)
+        is_grouped = any(not left.isdisjoint(group) and not right.isdisjoint(group) for group in node.equal_columns)
+        conditions = _within(node, left | right) if is_grouped else node.conditions
         return any(
             self.sendable.can_test(predicate("=", *pair), *one, *other)
             for pair in logic.equalities(conditions, left, right)
@@ -278,10 +279,10 @@ def _is_divided(node: Node) -> bool:
 def _within(node: plan.InnerJoin, columns: Refs) -> tuple[Expr, ...]:
     """The conditions on these columns alone, with the equalities that hold through others."""
     conditions = [each for each in node.conditions if each.refs <= columns]
-    for group in logic.equal_columns(node.conditions):
-        for one, other in itertools.pairwise(ref for ref in group if ref in columns):
-            if not any(one in known and other in known for known in logic.equal_columns(conditions)):
-                conditions.append(predicate("=", one, other))
+    known = {ref: group[0] for group in equal_columns(conditions) for ref in group}
+    for group in node.equal_columns:
+        apart = {known.get(ref, ref): ref for ref in group if ref in columns}
+        conditions += (predicate("=", *pair) for pair in itertools.pairwise(apart.values()))
     return tuple(conditions)
 
 

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple
 
 from duckfed.source import Source
 from duckfed.tables import LocalColumn, LocalTable
-from duckfed.translate.expressions import FALSE, Call, Expr, Keys, Kind, Ref, refs_of
+from duckfed.translate.expressions import FALSE, Call, Expr, Keys, Kind, Ref, equal_columns, refs_of
 
 Item = tuple[Ref, Expr]
 Refs = frozenset[Ref]
@@ -236,6 +236,10 @@ class InnerJoin(Node):
 
     def _with_inputs(self, inputs: tuple[Node, ...]) -> Node:
         return replace(self, members=inputs)
+
+    @cached_property
+    def equal_columns(self) -> list[list[Ref]]:
+        return equal_columns(self.conditions)
 
     @cached_property
     def is_empty(self) -> bool:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
-from duckfed.translate.types import BOOLEAN, NULL_TYPE, SqlType
+from duckfed.translate.types import BOOLEAN, NULL_TYPE, SqlType, compare_exactly
 
 # Every DuckDB type is totally ordered, NaN included, so each comparison has an exact opposite.
 _OPPOSITES = {"=": "<>", "<": ">=", ">": "<=", "in": "not in", "is null": "is not null", "like": "not like"}
@@ -81,6 +81,8 @@ class Keys:
     count: float
     origin: str
     width: int
+    #: The rows of the table that they were picked from.
+    out_of: float = 0
     columns: Sequence[Sequence[Any]] | None = None
 
 
@@ -214,3 +216,14 @@ def tested_column(condition: Expr) -> Ref | None:
         if isinstance(column, Ref) and all(isinstance(value, Constant) for value in values):
             return column
     return None
+
+
+def equal_columns(conditions: Iterable[Expr]) -> list[list[Ref]]:
+    """The groups of columns that the conditions make equal, directly or through each other."""
+    groups: dict[Ref, list[Ref]] = {}
+    for condition in conditions:
+        match condition:
+            case Call("=", (Ref() as one, Ref() as other)) if compare_exactly(one.type, other.type):
+                merged = list(dict.fromkeys([*groups.get(one, [one]), *groups.get(other, [other])]))
+                groups |= dict.fromkeys(merged, merged)
+    return list({id(group): group for group in groups.values()}.values())

@@ -16,7 +16,18 @@ from duckfed.planner.logic import partition
 from duckfed.planner.plan import Node, Refs
 from duckfed.planner.rules.comparisons import contradict, simplified
 from duckfed.translate import types
-from duckfed.translate.expressions import FALSE, TRUE, Call, Expr, Kind, Ref, is_call, substituted, tested_column
+from duckfed.translate.expressions import (
+    FALSE,
+    TRUE,
+    Call,
+    Expr,
+    Kind,
+    Ref,
+    equal_columns,
+    is_call,
+    substituted,
+    tested_column,
+)
 
 
 def push_filters(node: Node) -> Node:
@@ -128,7 +139,7 @@ def settled_join(join: plan.Join) -> Node:
         return join
     conditions = [each for condition in join.conditions for each in simplified(condition)]
     for_right, conditions = partition(conditions, lambda each: _is_over(each, right.outputs))
-    groups = logic.equal_columns(conditions)
+    groups = equal_columns(conditions)
     right = filtered(
         right, [*for_right, *_implied_on(right, conditions), *_copies(_facts(left), groups, right.outputs)]
     )
@@ -154,7 +165,7 @@ def inner_join(members: Sequence[Node], conditions: Sequence[Expr]) -> Node:
     for at, member in enumerate(flat):
         own, pending = partition(pending, lambda each: each.refs <= member.outputs)  # noqa: B023
         flat[at] = filtered(member, own)
-    groups = logic.equal_columns(pending)
+    groups = equal_columns(pending)
     facts = [each for member in flat for each in _facts(member)] if groups else []
     flat = [filtered(each, [*_implied_on(each, pending), *_copies(facts, groups, each.outputs)]) for each in flat]
     joining = tuple(dict.fromkeys(each for each in pending if not is_call(each, "keys")))
