@@ -166,7 +166,10 @@ class Connection:
 
     def fetchone(self) -> tuple[Any, ...] | None:
         """The next row of the result. It is called in loops, so it takes the shortest way."""
-        return self._runner.with_own_errors(self.duckdb.fetchone)
+        row = self._runner.with_own_errors(self.duckdb.fetchone)
+        if row is None:
+            self._runner.tidy(self.duckdb)
+        return row
 
     def fetch_arrow_table(self, batch_size: int = 1_000_000) -> Any:
         """The name that `to_arrow_table` had before DuckDB 2, which Ibis still calls."""
@@ -201,8 +204,7 @@ class Connection:
         @functools.wraps(attribute)
         def method(*args: Any, **kwargs: Any) -> Any:
             result = self._runner.guard(self.duckdb, lambda: engine.as_caller(attribute, *args, **kwargs))
-            if self._runner.planner.has_leftovers:
-                self._runner.planner.tidy(self.duckdb, self._runner.federation)
+            self._runner.tidy(self.duckdb)
             return self if result is self.duckdb else result
 
         return method

@@ -24,4 +24,7 @@ class TableChangedError(SourceError):
 
 
 class FragmentError(SourceError):
-    """A source failed at work that the planner gave it. With the planner off, the query may succeed."""
+    """A source failed at work that the planner gave it."""
+
+    def __str__(self) -> str:
+        return f"{self.args[0]}. After SET duckfed_planner = false, the query either works or says why not"

@@ -95,6 +95,11 @@ class Runner:
                     raise ReadOnlyError(f"Cannot write to {source}: sources are read-only") from None
                 raise
 
+    def tidy(self, connection: DuckDBPyConnection) -> None:
+        """Drop what the last statement held, if its result has been read."""
+        if self.planner.has_leftovers:
+            self.planner.tidy(connection, self.federation)
+
     def guard(self, connection: DuckDBPyConnection, call: Callable[[], T]) -> T:
         """Make a call in which DuckDB may wait for scans."""
         return ctrl_c.watching(lambda: self.with_own_errors(call), self.scope, connection.interrupt)

@@ -16,11 +16,12 @@ from duckfed.planner.fragments import SMALL_BYTES, Fragment, start_together
 from duckfed.planner.holding import Holding
 from duckfed.planner.known_subqueries import KnownSubquery, with_known_subqueries
 from duckfed.planner.local_sql import query_sql
-from duckfed.planner.placement import Placer, unplaced
+from duckfed.planner.placement import Placer
 from duckfed.planner.plan import Definition, Node, Query
 from duckfed.planner.rules.empty import skip_empty
 from duckfed.planner.rules.multiplying import defer_multiplying_joins
 from duckfed.planner.survey import Survey
+from duckfed.planner.unplacing import unplaced
 from duckfed.reading.scope import Statement
 from duckfed.translate.expressions import FALSE, Keys, Ref, in_order
 
@@ -89,7 +90,7 @@ class Execution:
         node: Node = known
         while True:
             self._statement.scope.check_not_interrupted()
-            placed = self._placer.place(skip_empty(node), frozenset()).plan
+            placed = self._placer.place(skip_empty(node), frozenset())
             choices = flows.Flows(placed, self._placer, self._tried)
             ready = [each for each in choices.candidates if all(map(flows.is_at_hand, each.inputs))]
             if ready:

@@ -7,8 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from duckfed.planner import keys, logic, plan
-from duckfed.planner.placement import Placed, Placer, unplaced
+from duckfed.planner.placement import Placer
 from duckfed.planner.plan import Node
+from duckfed.planner.unplacing import unplaced
 from duckfed.translate.expressions import Call, Expr, Keys, Kind, predicate, refs_of
 from duckfed.translate.types import BOOLEAN
 
@@ -23,6 +24,8 @@ _MOST_MATCHES = 0.8
 #: Keys that spare a source nine tenths of this many rows are worth a wait that no one would notice.
 _NOTICED_ROWS, _UNNOTICED_SECONDS = 300, 0.003
 _MOST_HELPERS = 8
+#: These keep planning quick where many tables are joined, or many on one key.
+_MOST_REPLACED, _MOST_PROVIDERS = 8, 2
 
 
 class Flow(NamedTuple):
@@ -113,7 +116,8 @@ def _flows(root: Node) -> Iterator[Flow]:
                 if other in target.outputs
             ]
             has_relatives = target.source and sum(each.source is target.source for each in node.inputs) > 1
-            affected = node if has_relatives and isinstance(node, plan.InnerJoin) else target
+            is_small_join = isinstance(node, plan.InnerJoin) and len(node.members) <= _MOST_REPLACED
+            affected = node if has_relatives and is_small_join else target
             by_provider: dict[Node, dict[Expr, Expr]] = {}
             for value, test in pairs:
                 if Kind.CAN_FAIL not in value.kinds and (column := keys.sought_column(value, test)):
@@ -136,13 +140,20 @@ class Flows:
         self._placer = placer
         self._estimator = placer.estimator
         self.needed = plan.needed_from(root)
-        flows = list(_flows(root))
+        rivals: dict[tuple[Node, frozenset[Expr]], list[Flow]] = {}
+        for flow in _flows(root):
+            rivals.setdefault((flow.target, frozenset(flow.tests)), []).append(flow)
+        flows = [flow for each in rivals.values() for flow in sorted(each, key=self._promise)[:_MOST_PROVIDERS]]
         self._into: dict[Node, list[Flow]] = {}
         for flow in flows:
             unit = _input_with(flow.target, flow.tests)
             self._into.setdefault(unit, []).append(flow)
         untried = (flow for flow in flows if flow.target.has_scans and flow.identity not in tried)
         self.candidates = sorted(filter(None, map(self._candidate, untried)), key=lambda each: -each.saving)
+
+    def _promise(self, flow: Flow) -> float:
+        """Less is better."""
+        return self._estimator.of(flow.provider).combinations(flow.values)
 
     def _fetching(self, node: Node) -> float:
         if is_at_hand(node):
@@ -219,14 +230,13 @@ class Flows:
         after = self._placed(
             flow.affected, {**targets, flow.target: flow.keyed(targets.get(flow.target, flow.target), found)}
         )
-        if found not in plan.keys_in(after.plan):
+        if found not in plan.keys_in(after):
             return -math.inf
         is_changed = not targets.keys().isdisjoint(_local_nodes(flow.affected))
-        return (
-            self._placed(flow.affected, targets).seconds if is_changed else self._placer.seconds(flow.affected)
-        ) - after.seconds
+        before = self._placed(flow.affected, targets) if is_changed else flow.affected
+        return self._placer.seconds(before) - self._placer.seconds(after)
 
-    def _placed(self, node: Node, targets: Mapping[Node, Node]) -> Placed:
+    def _placed(self, node: Node, targets: Mapping[Node, Node]) -> Node:
         return self._placer.place(unplaced(with_targets(node, targets), keeps_choices=True), self.needed[node])
 
     def first_to_fetch(self) -> list[Node]:

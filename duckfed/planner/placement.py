@@ -13,8 +13,8 @@ from duckfed.planner.estimates import Estimator
 from duckfed.planner.plan import Node, Refs
 from duckfed.planner.rules import unions
 from duckfed.planner.rules.aggregates import Division, is_divisible
-from duckfed.planner.rules.filters import filtered
 from duckfed.planner.sendable import Sendable
+from duckfed.planner.unplacing import unplaced
 from duckfed.source import Source
 from duckfed.translate.expressions import Expr, Kind, equal_columns, in_order, predicate, refs_of
 
@@ -26,13 +26,9 @@ _FAR_FEWER, _WORTH_FAR_FEWER, _UNNOTICED_SECONDS = 10, 1.2, 0.005
 _LOCAL_SECONDS = 15e-9
 #: Early groups that are more than this share of the rows are not worth making.
 _MOST_GROUPS = 0.6
-_MOST_PAIRED = 12
+#: More related tables than this are joined by their source all together, or not at all.
+_MOST_PAIRED = 7
 _MOST_DIVISIONS = 3
-
-
-class Placed(NamedTuple):
-    plan: Node
-    seconds: float
 
 
 class _Input(NamedTuple):
@@ -50,7 +46,8 @@ class Placer:
         self.is_forced = is_forced
         self.sendable = Sendable()
         self.coster = Coster(estimator)
-        self._placed: dict[tuple[Node, Refs, bool], Placed] = {}
+        self._placed: dict[tuple[Node, Refs, bool], Node] = {}
+        self._fragments: dict[tuple[Node, Refs], tuple[Node | None, str]] = {}
         self._seconds: dict[Node, float] = {}
         self._clusters: dict[tuple[tuple[Node, ...], tuple[Expr, ...]], Node] = {}
 
@@ -65,50 +62,51 @@ class Placer:
                 self._seconds[node] = own + sum(map(self.seconds, node.inputs))
         return self._seconds[node]
 
-    def _priced(self, node: Node) -> Placed:
-        return Placed(node, self.seconds(node))
-
-    def _is_better(self, sent: Placed, kept: Placed) -> bool:
-        is_far_less = self._rows_moved(sent.plan) * _FAR_FEWER < self._rows_moved(kept.plan)
-        most = kept.seconds * _WORTH_FAR_FEWER + _UNNOTICED_SECONDS if is_far_less else kept.seconds * _BENEFIT_OF_DOUBT
-        return self.is_forced or sent.seconds <= most
+    def _is_better(self, sent: Node, kept: Node) -> bool:
+        is_far_less = self._rows_moved(sent) * _FAR_FEWER < self._rows_moved(kept)
+        most = (
+            self.seconds(kept) * _WORTH_FAR_FEWER + _UNNOTICED_SECONDS
+            if is_far_less
+            else self.seconds(kept) * _BENEFIT_OF_DOUBT
+        )
+        return self.is_forced or self.seconds(sent) <= most
 
     def _rows_moved(self, node: Node) -> float:
         return self.estimator.rows(node) if isinstance(node, plan.Remote) else sum(map(self._rows_moved, node.inputs))
 
-    def place(self, node: Node, needed: Refs, *, joins_all: bool = False) -> Placed:
+    def place(self, node: Node, needed: Refs, *, joins_all: bool = False) -> Node:
         if not node.has_scans:
-            return Placed(node, 0)
+            return node
         key = node, needed & node.outputs, joins_all
         if key not in self._placed:
             self._placed[key] = self._place(*key)
         return self._placed[key]
 
-    def _place(self, node: Node, needed: Refs, joins_all: bool) -> Placed:
+    def _place(self, node: Node, needed: Refs, joins_all: bool) -> Node:
         sent, reason = self._sent(node, needed)
         is_join = isinstance(node, plan.InnerJoin | plan.Join)
-        if sent and (
-            isinstance(node, plan.Scan)
-            or (isinstance(getattr(node, "child", None), plan.Scan) and isinstance(node, plan.Filter))
-        ):
-            return sent
-        if sent and (self.is_forced or (joins_all and is_join)):
+        if sent and (_is_one_read(node) or self.is_forced or (joins_all and is_join)):
             return sent
         kept = self._kept(node, needed, joins_all)
         if isinstance(node, plan.Aggregate) and is_divisible(node):
-            for divided in self._divisions(node, kept.plan):
-                if self._is_better(divided, kept) and not (self.is_forced and _is_divided(kept.plan)):
+            for divided in self._divisions(node, kept):
+                if self._is_better(divided, kept) and not (self.is_forced and _is_divided(kept)):
                     kept = divided
         if sent and not isinstance(node, plan.Project) and self._is_better(sent, kept):
             return sent
         if sent:
-            reason = f"sending it would take about {sent.seconds:.2g} s, and this way {kept.seconds:.2g} s"
-        if _is_divided(kept.plan):
+            reason = f"sending it would take about {self.seconds(sent):.2g} s, and this way {self.seconds(kept):.2g} s"
+        if _is_divided(kept):
             reason = ""
-        return Placed(replace(kept.plan, reason=reason), kept.seconds)
+        return replace(kept, reason=reason)
 
-    def _sent(self, node: Node, needed: Refs) -> tuple[Placed | None, str]:
+    def _sent(self, node: Node, needed: Refs) -> tuple[Node | None, str]:
         """The node as one fragment, under whichever of its conditions DuckDB must test; or why it cannot be."""
+        if (node, needed) not in self._fragments:
+            self._fragments[node, needed] = self._as_fragment(node, needed)
+        return self._fragments[node, needed]
+
+    def _as_fragment(self, node: Node, needed: Refs) -> tuple[Node | None, str]:
         if node.source is None:
             return None, _why_not_one_source(node)
         if isinstance(node, plan.Query):
@@ -127,20 +125,20 @@ class Placer:
             sent = plan.Filter(sent, tuple(residue), reason="; ".join(dict.fromkeys(residue.values())))
         if isinstance(core, plan.Sort) and is_sorted:
             sent = plan.Sort(sent, core.order, reason="DuckDB keeps no order among the rows that it is given")
-        return self._priced(sent), ""
+        return sent, ""
 
-    def _kept(self, node: Node, needed: Refs, joins_all: bool) -> Placed:
+    def _kept(self, node: Node, needed: Refs, joins_all: bool) -> Node:
         if isinstance(node, plan.InnerJoin):
             node = self._clustered(node, needed, joins_all)
         inputs = [
-            self.place(each, wanted, joins_all=joins_all).plan
+            self.place(each, wanted, joins_all=joins_all)
             for each, wanted in zip(node.inputs, plan.needs(node, needed), strict=True)
         ]
         if isinstance(node, plan.Join) and node.kind not in ("left", "full", "scalar"):
             inputs[1] = self._without_repeats(inputs[1])
         elif isinstance(node, plan.SetOperation) and not node.operator.endswith("ALL"):
             inputs = [each.mapped(self._without_repeats) for each in inputs]
-        return self._priced(node.with_inputs(inputs))
+        return node.with_inputs(inputs)
 
     def _is_worth_grouping(self, early: plan.Aggregate) -> bool:
         return self.is_forced or self.estimator.rows(early) <= self.estimator.rows(early.child) * _MOST_GROUPS
@@ -151,8 +149,8 @@ class Placer:
             return node
         distinct = plan.Aggregate(node.plan, tuple((ref, ref) for ref in node.columns), is_partial=True)
         sent, _ = self._sent(distinct, frozenset(node.columns))
-        if sent and self._is_worth_grouping(distinct) and self._is_better(sent, self._priced(node)):
-            return plan.Reduced(sent.plan, sent.plan, node.plan)
+        if sent and self._is_worth_grouping(distinct) and self._is_better(sent, node):
+            return plan.Reduced(sent, sent, node.plan)
         return node
 
     def _clustered(self, node: plan.InnerJoin, needed: Refs, joins_all: bool) -> Node:
@@ -200,7 +198,7 @@ class Placer:
             cluster = self._cluster(node, members)
             wanted = (needed | refs_of(_between(node, [cluster]))) & cluster.outputs
             sent = self.place(cluster, wanted) if len(members) == 1 else self._sent(cluster, wanted)[0]
-            return sent.seconds if sent else float("inf")
+            return self.seconds(sent) if sent else float("inf")
 
         is_all = len(related) == len(node.members)
         if len(related) == 1 or (not is_all and (joins_all or self.is_forced) and seconds(related) < float("inf")):
@@ -228,10 +226,10 @@ class Placer:
             else list(costs)
         )
 
-    def _divisions(self, node: plan.Aggregate, kept: Node) -> Iterator[Placed]:
+    def _divisions(self, node: plan.Aggregate, kept: Node) -> Iterator[Node]:
         """The aggregate with one of its inputs grouped early; a join can be worth sending only for the sake of that."""
         (wanted,) = plan.needs(node, frozenset())
-        children = [kept.inputs[0], self.place(node.child, wanted, joins_all=True).plan]
+        children = [kept.inputs[0], self.place(node.child, wanted, joins_all=True)]
         tried: set[Node] = set()
         for child in children:
             inputs = sorted(
@@ -243,7 +241,7 @@ class Placer:
                     yield divided
                 tried.add(rows)
 
-    def _divided(self, node: plan.Aggregate, at: _Input, rows: Node) -> Placed | None:
+    def _divided(self, node: plan.Aggregate, at: _Input, rows: Node) -> Node | None:
         is_fragment = isinstance(at.node, plan.Remote)
         if isinstance(rows, plan.Aggregate | plan.Sort) or not (is_fragment or unions.is_union(rows)):
             return None
@@ -260,8 +258,14 @@ class Placer:
         )
         if sent is None:
             return None
-        child = plan.replaced(node.child, {at.node: plan.Reduced(sent.plan, sent.plan, rows)})
-        return self._priced(replace(late, child=child, undivided=(node.keys, node.measures)))
+        child = plan.replaced(node.child, {at.node: plan.Reduced(sent, sent, rows)})
+        return replace(late, child=child, undivided=(node.keys, node.measures))
+
+
+def _is_one_read(node: Node) -> bool:
+    """Whether it only filters and limits a table, which always pays."""
+    node = node.child if isinstance(node, plan.Sort) else node
+    return isinstance(node.child if isinstance(node, plan.Filter) else node, plan.Scan)
 
 
 def _why_not_one_source(node: Node) -> str:
@@ -303,41 +307,3 @@ def _inputs_under(node: Node, between: Refs, *, is_padded: bool) -> Iterator[_In
             yield from _inputs_under(node.left, between | node.right.free, is_padded=is_padded or node.kind == "full")
             if node.kind in ("left", "full"):
                 yield from _inputs_under(node.right, between, is_padded=True)
-
-
-def unplaced(node: Node, *, keeps_choices: bool = False) -> Node:
-    """The plan as it was before it was placed, but for what has been fetched or filtered since."""
-    if isinstance(node, plan.Remote):
-        return node.plan
-    if isinstance(node, plan.Reduced):
-        is_undone = node.child is node.chosen and not keeps_choices
-        return node.original if is_undone else unplaced(node.child, keeps_choices=keeps_choices)
-    if isinstance(node, plan.Aggregate) and node.undivided:
-        early = _early_aggregate(node)
-        is_kept = keeps_choices or early is None or early.child is not early.chosen
-        keys, measures = (node.keys, node.measures) if is_kept else node.undivided
-        node = replace(node, keys=keys, measures=measures, undivided=None)
-    node = node.mapped(lambda each: unplaced(each, keeps_choices=keeps_choices))
-    if isinstance(node, plan.Filter):
-        settled = filtered(node.child, node.conditions)
-        return replace(settled, reason=node.reason) if isinstance(settled, plan.Filter) and node.reason else settled
-    if isinstance(node, plan.Sort) and isinstance(node.child, plan.Sort) and not node.drops_rows:
-        return node.child if node.order == node.child.order else node
-    if isinstance(node, plan.InnerJoin) and any(isinstance(each, plan.InnerJoin) for each in node.members):
-        members = [
-            inner for each in node.members for inner in (each.inputs if isinstance(each, plan.InnerJoin) else [each])
-        ]
-        inner = [test for each in node.members if isinstance(each, plan.InnerJoin) for test in each.conditions]
-        return plan.InnerJoin(tuple(members), (*node.conditions, *inner), reason=node.reason)
-    return node
-
-
-def _early_aggregate(node: Node) -> plan.Reduced | None:
-    for each in node.inputs if not isinstance(node, plan.Join) or node.kind in ("left", "full") else node.inputs[:1]:
-        if isinstance(each, plan.Reduced):
-            return each
-        if isinstance(each, plan.Filter | plan.Project | plan.InnerJoin | plan.Join) and (
-            found := _early_aggregate(each)
-        ):
-            return found
-    return None

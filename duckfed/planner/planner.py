@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 import duckdb
@@ -15,14 +15,15 @@ from duckfed import engine
 from duckfed.errors import FragmentError
 from duckfed.federation import Federation
 from duckfed.planner import holding, plan, shared, statements
-from duckfed.planner.binding import syntax, tables
+from duckfed.planner.binding import syntax
 from duckfed.planner.binding.binder import Binder
 from duckfed.planner.duck import Duck, Memory, Shape, UnsupportedError
 from duckfed.planner.execution import Execution
+from duckfed.planner.glance import names_a_remote_table
 from duckfed.planner.rules import normalized
 from duckfed.reading.scope import Statement
 from duckfed.translate import types
-from duckfed.translate.dialect import quote_text
+from duckfed.translate.dialect import RefusedError, quote_text
 from duckfed.translate.expressions import Expr, is_call, tested_column
 
 log = logging.getLogger("duckfed")
@@ -30,13 +31,11 @@ log = logging.getLogger("duckfed")
 T = TypeVar("T")
 Run = Callable[[str, Any], T]
 
-_PART = r'(?:"(?:[^"]|"")+"|[^\W\d][\w$]*)'
-_NAME_OR_TEXT = re.compile(rf"'[^']*'|({_PART}(?:\s*\.\s*{_PART})*)|\w+")
-_TABLE = re.compile(r'\b(?:FROM|JOIN)\s+("\w+"|\w+\b)(?!\s*[.(])', re.IGNORECASE)
 _CAN_CHANGE_FUNCTIONS = re.compile(
     r"\b(?:macro|function|load|import|attach|detach|rollback|abort|execute)\b", re.IGNORECASE
 )
 _LONGEST_REMEMBERED = 50_000
+_FAULTS = (RefusedError, AssertionError, LookupError, ArithmeticError, AttributeError)
 _QUERIES = ("SELECT_NODE", "SET_OPERATION_NODE", "RECURSIVE_CTE_NODE")
 
 
@@ -77,9 +76,12 @@ class Planner:
                 if prepared:
                     return self._execute(duck, prepared, run)
         except (UnsupportedError, FragmentError) as cause:
-            federation.fallbacks.add(str(cause))
+            federation.fallbacks.add(cause.args[0])
         except RecursionError:
             federation.fallbacks.add("a query that nests too deeply")
+        except _FAULTS as fault:
+            log.warning("the planner failed, so plain scans are used", exc_info=True)
+            federation.fallbacks.add(f"a fault in the planner: {fault!r}")
         finally:
             if not ends_result:
                 self.tidy(connection, federation)
@@ -107,28 +109,29 @@ class Planner:
     def _may_gain(self, duck: Duck, sql: str) -> bool:
         """A look at the names alone, so that a query of DuckDB's own tables costs next to nothing more."""
         if len(sql) > _LONGEST_REMEMBERED:
-            return _names_a_remote_table(duck, sql)
-        return duck.remembered(("gains", sql), lambda: _names_a_remote_table(duck, sql))
+            return names_a_remote_table(duck, sql)
+        return duck.remembered(("gains", sql), lambda: names_a_remote_table(duck, sql))
 
     def _prepared(self, duck: Duck, sql: str, values: Any, ends_result: bool) -> _Prepared | None:
         if ends_result:
             _end_result(duck.connection)
+        if not isinstance(values, Mapping | None):
+            if isinstance(values, str | bytes) or not isinstance(values, Collection):
+                return None
+            values = list(values)
         known: _Prepared | None = self._memory.answers.get(("plan", sql)) if not values else None
         if known and known.shape.is_current:
             return known
         try:
-            parts = statements.parts_of(sql, values)
-            shape = duck.shape(parts.query, None) if parts else None
-            if parts and shape and values and not (parts.before or parts.explain):
-                signature = engine.bind(duck.connection, sql, values)
-                shape = shape._replace(names=signature.names, types=signature.types)
-            elif parts and shape and (parts.before or parts.explain):
+            parts = statements.parts_of(sql)
+            shape = duck.shape(parts.query, values or None) if parts else None
+            if parts and (parts.before or parts.explain):
                 # Whatever is wrong with the rest of the statement is best said before any work is done.
                 engine.bind(duck.connection, sql, values or None)
-        except (duckdb.Error, TypeError):
+        except (duckdb.Error, TypeError, RuntimeError, UnicodeError):
             # Run as it is, the statement fails in DuckDB's own words.
             return None
-        prepared = _prepare(duck, parts, shape) if parts and shape and shape.tables else None
+        prepared = _prepare(duck, parts, shape, values) if parts and shape and shape.tables else None
         if len(sql) <= _LONGEST_REMEMBERED:
             if prepared is None or _is_plain_scan(prepared):
                 self._memory.answers["gains", sql] = False
@@ -152,15 +155,19 @@ class Planner:
                     log.debug("the plan:\n%s", execution.report.text())
                 _check_types(duck, query, prepared.shape)
                 sql = f"{parts.explain} {parts.before} {query}\n{parts.after}"
-                if parts.explain and "FORMAT" not in parts.explain.upper():
+                if parts.explain and "FORMAT" not in parts.explain:
                     self._memory.catch_up(duck.connection)
                     key, own_plan = duck.rows(sql)[-1]
                     text = f"{execution.report.text()}\n{own_plan}".replace("\0", "\\0")
                     sql = f"SELECT {quote_text(key)} AS explain_key, {quote_text(text)} AS explain_value"
                 result = run(sql, None)
             has_failed = False
-        except FragmentError:
-            statement.scope.error = None
+        except duckdb.Error as error:
+            cause = statement.scope.error
+            # Raised inside DuckDB, it has aborted any transaction, and then there is no other way.
+            if isinstance(cause, FragmentError) and (cause is error or not statement.scope.transaction):
+                statement.scope.error = None
+                raise cause from None
             raise
         finally:
             execution.release(has_failed=has_failed)
@@ -175,26 +182,9 @@ def _end_result(connection: DuckDBPyConnection) -> None:
         connection.execute("")
 
 
-def _names_a_remote_table(duck: Duck, sql: str) -> bool:
-    for name in set(_NAME_OR_TEXT.findall(sql)) - {""}:
-        path = (
-            tuple(part[1:-1].replace('""', '"') if part[0] == '"' else part for part in re.findall(_PART, name))
-            if "." in name or '"' in name
-            else (name,)
-        )
-        if path[-1].lower() == "remote_scan" or (len(path) > 1 and duck.federation.catalog_named(path[0])):
-            return True
-        with contextlib.suppress(duckdb.Error):
-            is_view = len(path) < 4 and engine.table_kind(duck.connection, path) == "view"
-            if is_view and duck.catalog_shape(f"SELECT * FROM {tables.dotted(path)}").tables:
-                return True
-    names = (name.strip('"') for name in _TABLE.findall(sql))
-    texts = (engine.relation_sql(name) for name in names if engine.table_kind(duck.connection, (name,)) == "none")
-    return any(text and _names_a_remote_table(duck, text) for text in texts)
-
-
-def _prepare(duck: Duck, parts: statements.Parts, shape: Shape) -> _Prepared:
+def _prepare(duck: Duck, parts: statements.Parts, shape: Shape, values: Any) -> _Prepared:
     tree = duck.parse(parts.query)
+    tree = statements.with_values(duck, tree, values) if values else tree
     if shape.writes and any(
         each["query_node"]["type"] not in _QUERIES for each in syntax.nodes_in(tree) if "query_node" in each
     ):

@@ -284,7 +284,7 @@ class RemoteSql:
         )
 
     def _aggregate(self, node: plan.Aggregate) -> _Block:
-        if node.sets:
+        if self._dialect and node.sets:
             raise RefusedError("its grouping sets are added up from one set of groups")
         block = self._ungrouped(self._block(node.child))
         translator = self._translator(block)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from duckfed import engine
-from duckfed.planner.duck import UnsupportedError
+from duckfed.planner.binding import syntax
+from duckfed.planner.duck import Ast, Duck, UnsupportedError
 from duckfed.sql.tokens import Reader, Token, split_script
 from duckfed.translate.dialect import quote_text
 
@@ -24,10 +24,10 @@ class Parts(NamedTuple):
 
     @property
     def is_analyzed(self) -> bool:
-        return "ANALY" in self.explain.upper()
+        return "ANALY" in self.explain
 
 
-def parts_of(sql: str, values: Any) -> Parts | None:
+def parts_of(sql: str) -> Parts | None:
     """None for a statement that runs no query, or for several statements."""
     statements = list(split_script(sql))
     if len(statements) != 1:
@@ -66,9 +66,7 @@ def parts_of(sql: str, values: Any) -> Parts | None:
         query = f"{between(leading, first)} FROM ({query})"
     is_bare = words[0] == "COPY" and words[1] != "("
     before, after = between(first, start) + "(" * is_bare, ")" * is_bare + between(stop, len(tokens))
-    return Parts(
-        _with_values(query, values) if values is not None and len(values) else query, between(0, leading), before, after
-    )
+    return Parts(query, " ".join(token.word for token in tokens[:leading]), before, after)
 
 
 def _after_explain(tokens: Sequence[Token]) -> int:
@@ -111,31 +109,31 @@ def _query_span(tokens: Sequence[Token], outer: list[int], words: list[str]) -> 
     return None
 
 
-def _with_values(query: str, values: Any) -> str:
+def with_values(duck: Duck, tree: Ast, values: Sequence[object] | Mapping[str, object]) -> Ast:
+    """With a constant in place of each parameter. Outputs keep the names that they had from their text."""
     pairs = values.items() if isinstance(values, Mapping) else enumerate(values, 1)
-    by_name = {str(key).lower(): value for key, value in pairs}
-    ((_, tokens),) = split_script(query)
-    encoded, pieces, copied = query.encode(), [], 0
-    positions = itertools.count(1)
-    used: set[tuple[str, bool]] = set()
-    for token, following in itertools.zip_longest(tokens, tokens[1:]):
-        if token.text not in ("?", "$"):
-            continue
-        is_named = (
-            following is not None
-            and following.start == token.start + 1
-            and (token.text == "$" or following.text.isdigit())
-        )
-        name = following.text.lower() if is_named else str(next(positions))
-        if name not in by_name or (used and is_named != next(iter(used))[1]):
-            raise UnsupportedError("parameters that do not match their markers")
-        value = by_name[name]
-        literal = quote_text(value) if isinstance(value, str) else engine.parameter_sql(value)
-        if "\0" in literal:
-            raise UnsupportedError("a parameter that holds a NUL")
-        pieces += [encoded[copied : token.start].decode(), f" {literal} "]
-        copied = following.start + len(following.text.encode()) if is_named else token.start + 1
-        used.add((name, is_named))
-    if len(used) != len(by_name):
-        raise UnsupportedError("parameters that do not match their markers")
-    return "".join([*pieces, encoded[copied:].decode()])
+    literals = {
+        str(key).lower(): quote_text(value) if isinstance(value, str) else engine.parameter_sql(value)
+        for key, value in pairs
+    }
+    if any("\0" in each for each in literals.values()):
+        raise UnsupportedError("a parameter that holds a NUL")
+    constants = dict(zip(literals, duck.parse(f"SELECT {', '.join(literals.values())}")["select_list"], strict=True))
+
+    def named(item: Ast) -> Ast:
+        has_parameter = any(each.get("class") == "PARAMETER" for each in syntax.nodes_in(item))
+        is_unnamed = has_parameter and not item["alias"] and not syntax.stars_in(item)
+        return item | {"alias": duck.deparse_expression(item)} if is_unnamed else item
+
+    def changed(part: Any) -> Any:
+        if isinstance(part, list):
+            return list(map(changed, part))
+        if not isinstance(part, dict):
+            return part
+        if part.get("class") == "PARAMETER":
+            return constants[part["identifier"].lower()] | {"alias": part["alias"]}
+        if "select_list" in part:
+            part = part | {"select_list": list(map(named, part["select_list"]))}
+        return {key: [] if key == "named_param_map" else changed(value) for key, value in part.items()}
+
+    return cast(Ast, changed(tree))

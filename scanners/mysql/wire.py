@@ -28,6 +28,8 @@ _SESSION = (
     f"net_write_timeout = 86400, max_sort_length = {4 * SORTED_CHARACTERS + 4}",
     "SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY",
 )
+# The cache would give 'a' the result that a subquery had for 'A'.
+_MARIADB_SESSION = "SET optimizer_switch = 'subquery_cache=off'"
 _KEEPALIVE = {"TCP_KEEPIDLE": 30, "TCP_KEEPINTVL": 10, "TCP_KEEPCNT": 3}
 _LOCK_WAIT_TIMEOUT, _TABLE_DEFINITION_CHANGED = 1205, 1412
 #: How long a pause in the data is taken to mean that no more is coming soon.
@@ -43,7 +45,7 @@ class Wire:
         self.is_mariadb = "MariaDB" in self._connection.server_version
         self._socket: socket.socket = self._connection._sock
         try:
-            for statement in _SESSION:
+            for statement in (*_SESSION, *[_MARIADB_SESSION] * self.is_mariadb):
                 self.query(statement)
         except DriverError:
             self.close()

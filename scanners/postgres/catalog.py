@@ -79,13 +79,16 @@ def describe(wire: Wire, name: TableName | None) -> list[PostgresTable]:
     (rows,) = wire.query(_COLUMNS.format(condition))
     return [
         PostgresTable(
-            name=TableName(schema, table), rows=count, may_split=may_split, columns=[_column(row[4:]) for row in group]
+            name=TableName(schema, table),
+            rows=count,
+            may_split=may_split,
+            columns=[_column(wire, row[4:]) for row in group],
         )
         for (schema, table, count, may_split), group in itertools.groupby(rows, key=lambda row: row[:4])
     ]
 
 
-def _column(row: tuple[Any, ...]) -> PostgresColumn:
+def _column(wire: Wire, row: tuple[Any, ...]) -> PostgresColumn:
     name, spelled, base, modifier, dimensions, nullable, *collation, unicode, cents, indexed, labels = row
     deterministic, default_collation, bytewise = collation
     return PostgresColumn(
@@ -102,4 +105,5 @@ def _column(row: tuple[Any, ...]) -> PostgresColumn:
         is_bytewise=bytewise,
         is_unicode=unicode,
         labels=frozenset(labels),
+        hashes_arrays=wire.server_version >= 140000,
     )

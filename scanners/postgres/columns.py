@@ -58,6 +58,8 @@ class PostgresColumn(Column):
     #: Whether the database is UTF-8, so that any constant can be sent and byte order is DuckDB's.
     is_unicode: bool
     labels: frozenset[str]
+    #: Whether the server looks a value up in a long array by its hash, as it does from version 14.
+    hashes_arrays: bool = False
 
     @property
     def binary(self) -> Binary | None:

@@ -143,9 +143,9 @@ class PostgresDialect(QueryDialect[PostgresColumn]):
             operands.append(self.operand(column, comparison))
             array = self._array(column, values)
             arrays.append(f"{array}::{_base_of(column.type)}[]")
-            if self._is_hinted(column, comparison):
+            if self._is_hinted(column, comparison) and (column.hashes_arrays or column.indexed):
                 tests.append(f"{self.column(column)} = ANY({array})")
-        if len(columns) == 1:
+        if len(columns) == 1 and (columns[0].hashes_arrays or columns[0].indexed):
             return " AND ".join([*tests, f"{operands[0]} = ANY({arrays[0]})"])
         return " AND ".join([*tests, f"({', '.join(operands)}) IN (SELECT * FROM unnest({', '.join(arrays)}))"])
 
@@ -172,6 +172,7 @@ class PostgresDialect(QueryDialect[PostgresColumn]):
             is_bytewise=False,
             is_unicode=all(each.is_unicode for each in inputs),
             labels=frozenset(),
+            hashes_arrays=any(each.hashes_arrays for each in inputs),
         )
 
     def constant(self, value: Any, kind: pa.DataType) -> PostgresColumn:

@@ -118,3 +118,12 @@ def test_the_top_rows_are_not_cut_before_an_inner_join(forced, big, small):
 def test_each_branch_of_a_union_sends_its_top_rows(sites, big, small):
     query = f"SELECT id, total FROM {big}.orders UNION ALL SELECT -id, total FROM {small}.orders ORDER BY 2, 1 LIMIT 3"
     assert sites.moved(query) == sorted([(big, 3), (small, 3)])
+
+
+def test_a_column_that_is_selected_twice_is_two_keys(forced):
+    forced.check(
+        "SELECT k, again, grouping(k, again), count(*) FROM (SELECT k, k AS again FROM pg.a) GROUP BY ROLLUP (k, again)"
+    )
+    forced.check("SELECT sum(id) AS again FROM (SELECT id, k, k AS again FROM pg.a) GROUP BY k HAVING again > 20")
+    forced.compare("SELECT k + 1 AS x, k::INTEGER + 1 AS y, count(*) FROM pg.a GROUP BY ROLLUP (x, y)")
+    forced.compare("SELECT 'all' AS c, upper(c), count(*) FROM pg.a GROUP BY ROLLUP (c) HAVING c IS NULL")

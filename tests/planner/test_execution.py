@@ -158,11 +158,11 @@ def test_stale_statistics_cost_time_only(empty_sites, big, small):
 
 
 def test_a_slow_link_makes_grouping_at_the_source_pay(sites, monkeypatch):
-    query = "SELECT customer_id, sum(total), max(note) FROM lite.orders GROUP BY ALL"
+    query = "SELECT id % 5000, sum(total), max(note) FROM lite.orders GROUP BY ALL"
     monkeypatch.setattr(Link, "speed", 1e10)
     assert sites.moved(query) == [("lite", 30000)]
     monkeypatch.setattr(Link, "speed", 1e6)
-    assert sites.moved(query) == [("lite", 2000)]
+    assert sites.moved(query) == [("lite", 5000)]
 
 
 def test_the_link_is_judged_by_its_best_recent_reads():

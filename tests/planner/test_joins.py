@@ -103,3 +103,16 @@ def test_a_with_query_that_is_used_twice_is_computed_once(sites, big):
         WHERE one.day = '2024-02-01' AND other.day = '2024-03-01'"""
     (sent,) = sites.check(query)
     assert (sent.rows, "note" in sent.sql) == (2, False)
+
+
+@pytest.mark.parametrize("test", ["NOT EXISTS (FROM {}.c WHERE c.s = a.s)", "EXISTS (FROM {}.c WHERE c.s > a.s)"])
+def test_a_subquery_is_answered_for_each_spelling_of_a_text(forced, big, test):
+    assert len(forced.check(f"SELECT id FROM {big}.a WHERE {test.format(big)}")) == 1
+
+
+def test_many_tables_on_one_key(sites):
+    joins = (
+        f"JOIN {source}.customer t{n} ON t{n}.id = t{n - 1}.id" for n, source in enumerate(["pg", "my", "lite"] * 8, 1)
+    )
+    sent = sites.check(f"SELECT count(*) FROM pg.country t0 {' '.join(joins)} WHERE t0.region = 1")
+    assert max(each.rows for each in sent) <= 2000

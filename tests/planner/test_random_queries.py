@@ -10,7 +10,8 @@ from tests.planner import random_queries
 from tests.planner.sites import result_of
 
 SEEDS = range(int(os.environ.get("DUCKFED_TEST_SEEDS", "2")))
-OVERFLOW = re.compile("overflow|out of range")
+# A source may overflow on rows that DuckDB drops first; and two keys of a ROLLUP may happen to be the same value.
+EXPECTED_FALLBACKS = re.compile("overflow|out of range|in two spellings")
 SETTINGS = {
     "default": {},
     "collation": {"default_collation": "nocase"},
@@ -33,8 +34,7 @@ def check(sites, sql):
         sites.con.execute(f"SET duckfed_planner = {mode}")
         known = sites.fallbacks()
         assert result_of(sites.con, sql) == expected, f"duckfed_planner = {mode}: {sql}"
-        # A source may overflow on rows that DuckDB drops first, and then plain scans give the answer.
-        assert [each for each in sites.fallbacks()[len(known) :] if not OVERFLOW.search(each)] == [], sql
+        assert [each for each in sites.fallbacks()[len(known) :] if not EXPECTED_FALLBACKS.search(each)] == [], sql
     return True
 
 

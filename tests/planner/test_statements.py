@@ -5,6 +5,7 @@ import re
 from decimal import Decimal
 
 import duckdb
+import pandas as pd
 import pytest
 
 import duckfed
@@ -66,6 +67,8 @@ def test_a_relation_in_a_variable(sites):
     query = QUERY.replace("pg.orders", "orders")
     assert moved(sites, lambda orders=orders: sites.con.execute(query)) == PLANNED
     assert moved(sites, lambda orders=orders: sites.con.sql(query).fetchall()) == PLANNED
+    commas = "SELECT count(*) FROM (VALUES (7)) v(k), orders WHERE id = k"
+    assert moved(sites, lambda orders=orders: sites.con.execute(commas)) == [("pg", 1)]
 
 
 def test_parameters_count_afresh_each_time(sites, big):
@@ -180,3 +183,19 @@ def test_duckdbs_ways_of_writing_a_query(forced):
 def test_a_query_that_nests_very_deeply_still_runs(sites):
     sites.compare("SELECT count(*) FROM " + "(FROM " * 150 + "pg.a" + ")" * 150)
     sites.compare("SELECT id FROM pg.a WHERE " + " + ".join(["k"] * 400) + " > 500")
+
+
+@pytest.mark.parametrize("comment", ["-- it's here\n", "/* a customer's 5\" disk */"])
+def test_comments_change_nothing(sites, comment):
+    assert moved(sites, lambda: sites.con.execute(f"{comment} {QUERY}")) == PLANNED
+    assert sites.sent(lambda: sites.con.execute(f"EXPLAIN /* analyze, format */ {QUERY}")) == []
+
+
+def test_parameters_name_columns_as_in_duckdb(sites):
+    statement = "CREATE TABLE copied AS SELECT *, ? FROM (SELECT ?, id + ? FROM pg.a WHERE k % 2 = ?)"
+    values = pd.Series([1, 2, 3, 1])
+    assert moved(sites, lambda: sites.con.execute(statement, values))[0][1] < 24
+    sites.plain.execute(statement, values)
+    sites.compare("FROM copied")
+    with pytest.raises(duckdb.InvalidInputException):
+        sites.con.execute("SELECT count(*) FROM pg.a WHERE s = ?", ["\ud800"])

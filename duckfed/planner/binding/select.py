@@ -123,6 +123,8 @@ class Select:
             groups = [value for value in values if value.refs and not value.kinds & (Kind.AGGREGATE | Kind.WINDOW)]
             if any(not value.refs and Kind.VOLATILE in value.kinds for value in values):
                 raise UnsupportedError("GROUP BY ALL over a volatile value")
+        if len(tree["group_sets"]) > 1 and (len(set(groups)) < len(groups) or not all(each.refs for each in groups)):
+            raise UnsupportedError("grouping sets with a constant, or with one value in two spellings")
         for value in groups:
             self._keys.setdefault(value, _column_for(value, node, self._name_of(value)))
         self._is_in_having = True
@@ -252,7 +254,12 @@ class Select:
         return count.value
 
     def _finish(self, node: Node, values: Sequence[Expr], sort: plan.Sort, is_distinct: bool) -> Relation:
-        columns = [_column_for(value, node, name) for value, name in zip(values, self._names, strict=True)]
+        # A column that is selected twice makes two, which the query around this one can group by separately.
+        firsts = {value: at for at, value in reversed(list(enumerate(values)))}
+        columns = [
+            _column_for(value, node, name) if firsts[value] == at else Ref(name, value.type)
+            for at, (value, name) in enumerate(zip(values, self._names, strict=True))
+        ]
         by_value = dict(zip(reversed(values), reversed(columns), strict=True))
         extras = {each: Ref("order", each.type) for each in sort.expressions if each not in by_value}
         if extras and is_distinct:
