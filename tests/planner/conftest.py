@@ -56,7 +56,8 @@ def empty_sites(postgres_server, mysql_server, tmp_path):
     """For tests that make or change tables. They call `connect` once those are there."""
     with contextlib.closing(Sites(postgres_server, mysql_server, tmp_path)) as sites:
         yield sites
-        sites.con.close()
+        if sites.con:
+            sites.con.close()
 
 
 @pytest.fixture(params=SOURCES, ids=["postgres", "mysql", "sqlite"])
