@@ -23,8 +23,8 @@ class Engine(contextlib.AbstractContextManager):
         self.process.communicate()
 
 
-def start_servers(stack):
-    postgres = stack.enter_context(servers.postgres(shared_buffers="3GB", max_wal_size="8GB"))
+def start_servers(stack, **postgres_settings):
+    postgres = stack.enter_context(servers.postgres(shared_buffers="3GB", max_wal_size="8GB", **postgres_settings))
     mysql = stack.enter_context(servers.mysql(**{"innodb-buffer-pool-size": "4G", "innodb-log-file-size": "1G"}))
     return postgres, mysql
 

@@ -26,7 +26,8 @@ class Bench:
         self.runs = arguments.runs
         self.links = [each for each in arguments.links if arguments.own_network or each == "unlimited"]
         self.folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="duckfed-benchmark-")))
-        self.servers = start_servers(stack)
+        # The usual setting for SSDs. With the default, the extension scans a whole table to look one key up.
+        self.servers = start_servers(stack, random_page_cost=1.1)
         self.duck = duckdb.connect(self.folder / "expected.duckdb")
 
     @functools.cached_property

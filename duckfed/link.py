@@ -6,6 +6,8 @@ from collections import deque
 
 #: 1 Gbit/s, until a large read shows otherwise.
 _ASSUMED_SPEED = 125e6
+#: Decoding alone can hold a read down to this, so a faster one says nothing against the link.
+_LEAST_DECODED = 30e6
 _TELLING_BYTES, _TELLING_SECONDS = 2_000_000, 0.2
 
 
@@ -33,4 +35,4 @@ class Link:
         speed = size / max(seconds - self.latency, seconds / 2)
         is_telling = size >= _TELLING_BYTES or (size >= _TELLING_BYTES / 20 and seconds > _TELLING_SECONDS)
         if is_telling and (is_plain_read or speed > self.speed):
-            self._speeds.append(speed)
+            self._speeds.append(speed if speed < _LEAST_DECODED else max(speed, _ASSUMED_SPEED))

@@ -92,6 +92,8 @@ class Select(Generic[C]):
     other_tables: Sequence[Table[C]] = ()
     #: GROUP BY, HAVING and ORDER BY.
     clauses: str = ""
+    #: Whether an index would point to so many scattered rows that they are best fetched in the table's order.
+    is_scattered: bool = False
 
 
 class ColumnStatistics(NamedTuple):

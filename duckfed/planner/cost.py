@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from duckfed.planner import logic, plan
 from duckfed.planner.estimates import Estimator
@@ -19,6 +19,7 @@ FRAGMENT_SECONDS, _KEY_SECONDS = 0.001, 0.8e-6
 _ROW_BYTES, _VALUE_BYTES = 7, 4
 #: Moving bytes counts for something even while the link is not what holds a read up.
 _LINK_SHARE = 0.3
+_SCATTERED_ROWS = 100_000
 _SPLIT_ROWS, _SPLIT_KEYS = 20_000, 2000
 
 
@@ -110,18 +111,36 @@ class Coster:
         return self._estimator.rows(scan) * (costs.scan + costs.test * tests) * statements
 
     def _access(self, scan: plan.Scan, node: Node, costs: Costs) -> float:
-        table, conditions = self._estimator.of(scan), node.expressions
-        options = [self._scanning(scan, node, costs)]
-        known = self._estimator.survey.filtered_rows(node)
-        for condition in conditions:
-            column = condition.args[0] if isinstance(condition, Call) and condition.keys else tested_column(condition)
+        by_index = (
+            self._fetching(statistics, probes, found, costs)
+            for _, statistics, probes, found in self._lookups(scan, node)
+        )
+        return min([self._scanning(scan, node, costs), *by_index])
+
+    def _lookups(self, scan: plan.Scan, node: Node) -> Iterator[tuple[Expr, ColumnStatistics, float, float]]:
+        """For each condition that an index serves: its column and statistics, the values sought and the rows found."""
+        table, known = self._estimator.of(scan), self._estimator.survey.filtered_rows(node)
+        for condition in node.expressions:
+            keys = condition.keys if isinstance(condition, Call) else None
+            column = condition.args[0] if keys else tested_column(condition)
             statistics = self._statistics(scan, column) if column else None
-            if statistics and isinstance(condition, Call) and condition.name not in ("<>", "not in"):
-                found = table.rows * table.share(condition)
-                if known and known.fetched is not None and not condition.keys:
-                    found = known.fetched
-                options.append(self._fetching(statistics, condition.keys.count if condition.keys else 1, found, costs))
-        return min(options)
+            if column and statistics and not is_call(condition, "<>", "not in"):
+                fetched = known.fetched if known and not keys else None
+                found = table.rows * table.share(condition) if fetched is None else fetched
+                yield column, statistics, keys.count if keys else 1, found
+
+    def is_scattered(self, fragment: plan.Remote) -> bool:
+        nodes = list(plan.walk(fragment.plan))
+        read = frozenset(fragment.columns).union(*[each.uses for each in nodes])
+        for node in nodes:
+            if isinstance(node, plan.Sort):
+                return False
+            scan = _base_scan(node)
+            lookups = list(self._lookups(scan, node)) if scan else []
+            if scan and lookups and min(found for *_, found in lookups) > _SCATTERED_ROWS:
+                # An index that holds every column that is read need not touch the table.
+                return not any(known.is_clustered or read & scan.outputs == {each} for each, known, _, _ in lookups)
+        return False
 
     def _joining(self, outer_rows: float, inner: Node, keys: list[Expr], costs: Costs) -> float:
         """The cheapest way to match that many rows with those of `inner`, reading `inner` included."""

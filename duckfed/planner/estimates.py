@@ -84,7 +84,8 @@ class Estimate(NamedTuple):
         """Of the rows, how many have one of the keys."""
         # A few keys picked from many, such as the days of a year, need not be among the values here at all.
         is_pick = keys.count <= min(keys.out_of / 2, _FEW_KEYS)
-        return min(keys.count / self.combinations(columns), 0.5 if is_pick else 1)
+        values = self.combinations(columns)
+        return min(keys.count / values, 0.5 if is_pick and values > 20 else 1)
 
     def thinned(self, share: float) -> Estimate:
         """After that share of the rows is kept at random."""

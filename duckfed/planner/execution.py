@@ -187,8 +187,7 @@ class Execution:
         return dict(zip(remotes, fragments, strict=True))
 
     def _fragment(self, remote: plan.Remote) -> Fragment:
-        may_split = self._placer.coster.is_worth_splitting(remote.plan)
-        fragment = Fragment(remote, self._estimator.rows(remote), self._statement, may_split=may_split)
+        fragment = Fragment(remote, self._estimator.rows(remote), self._statement, self._placer.coster)
         fragment.on_count = self._survey.learner(remote.plan) if remote.columns else None
         first = self._fragments.setdefault(fragment.identity, fragment)
         if first is not fragment:

@@ -170,6 +170,8 @@ class Flows:
         seconds, is_forced = self._placer.seconds(flow.target), self._placer.is_forced
         if not is_forced and self._price([flow.provider]) > seconds + _UNNOTICED_SECONDS:
             return None
+        if not is_forced and self._estimator.of(flow.target).combinations(flow.tests) <= 1 and flow.provider.has_scans:
+            return None
         inputs = [flow.provider]
         rows = self._narrowed(flow.provider, inputs, set(_local_nodes(flow.target)), seconds * _WORTH_ASKING)
         saving = max(self.saving(each, {}, self.estimated_keys(each, rows)) for each in flow.narrower())

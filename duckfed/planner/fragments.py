@@ -14,6 +14,7 @@ import pyarrow as pa
 
 from duckfed import engine
 from duckfed.planner import plan
+from duckfed.planner.cost import Coster
 from duckfed.planner.plan import Node, keys_in
 from duckfed.planner.remote_sql import RemoteSql
 from duckfed.read import Read
@@ -35,7 +36,7 @@ _MOST_AT_ONCE = 4
 
 
 class Fragment(engine.ScanSource):
-    def __init__(self, remote: plan.Remote, rows: float, statement: Statement, *, may_split: bool) -> None:
+    def __init__(self, remote: plan.Remote, rows: float, statement: Statement, coster: Coster) -> None:
         super().__init__()
         source = remote.source
         assert source
@@ -46,7 +47,8 @@ class Fragment(engine.ScanSource):
         self.reads: list[Read] = []
         self.is_complete = False
         self._statement = statement
-        self._may_split = may_split
+        self._may_split = coster.is_worth_splitting(remote.plan)
+        self._is_scattered = coster.is_scattered(remote)
         #: Told the number of rows, if all of them are read.
         self.on_count: Callable[[int], None] | None = None
         #: An earlier fragment of the statement that asks for the same rows.
@@ -108,7 +110,7 @@ class Fragment(engine.ScanSource):
         node, columns, dialect = self.remote.plan, self.remote.columns, self.source.scanner.dialect
         selects = _with_keys(dialect, node, columns) if keys_in(node) else [self._shown]
         is_lookup = bool(self._shown.conditions) and not self._may_split
-        return [dataclasses.replace(each, is_lookup=is_lookup) for each in selects]
+        return [dataclasses.replace(each, is_lookup=is_lookup, is_scattered=self._is_scattered) for each in selects]
 
     def gather(self, size: float) -> bool:
         """Wait until more than this many bytes have come, or all. Returns whether all have."""

@@ -59,7 +59,7 @@ class PostgresSession(WiredSession[PostgresColumn, Wire]):
             yield Batch([], row[0], 8)
             return
         sql = self._dialect.select(select, [self._sent(column) for column in select.columns])
-        with contextlib.closing(self._wire.copy(sql, tables)) as copy:
+        with contextlib.closing(self._wire.copy(sql, tables, in_table_order=select.is_scattered)) as copy:
             for data, starts in copy:
                 fields = split_rows(data, starts, len(select.columns))
                 yield Batch(list(map(decode, select.columns, fields)), len(starts), len(data))

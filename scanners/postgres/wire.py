@@ -96,10 +96,12 @@ class Wire:
             values.append(row[start:end])
         return values
 
-    def copy(self, query: str, tables: Sequence[str]) -> Generator[CopiedRows, None, None]:
+    def copy(self, query: str, tables: Sequence[str], *, in_table_order: bool) -> Generator[CopiedRows, None, None]:
         """The rows of a binary COPY, in batches."""
         with self._request():
-            self._send(self._guarded(_COPY.format(query), tables))
+            sql, setting = _COPY.format(query), "SET LOCAL enable_indexscan TO"
+            # This leaves bitmap scans, which use an index too, but visit each page once.
+            self._send(self._guarded(f"{setting} off; {sql}; {setting} DEFAULT" if in_table_order else sql, tables))
             try:
                 if self._skip_results():
                     yield from self._copied_rows()
