@@ -130,17 +130,17 @@ class Coster:
                 yield column, statistics, keys.count if keys else 1, found
 
     def is_scattered(self, fragment: plan.Remote) -> bool:
+        """Whether every index that it could start from points to many rows all over a table."""
         nodes = list(plan.walk(fragment.plan))
         read = frozenset(fragment.columns).union(*[each.uses for each in nodes])
-        for node in nodes:
-            if isinstance(node, plan.Sort):
-                return False
-            scan = _base_scan(node)
-            lookups = list(self._lookups(scan, node)) if scan else []
-            if scan and lookups and min(found for *_, found in lookups) > _SCATTERED_ROWS:
-                # An index that holds every column that is read need not touch the table.
-                return not any(known.is_clustered or read & scan.outputs == {each} for each, known, _, _ in lookups)
-        return False
+        # An index that holds every column that is read need not touch the table.
+        verdicts = [
+            found > _SCATTERED_ROWS and not statistics.is_clustered and read & scan.outputs != {column}
+            for node in nodes
+            if (scan := _base_scan(node))
+            for column, statistics, _, found in self._lookups(scan, node)
+        ]
+        return bool(verdicts) and all(verdicts) and not any(isinstance(each, plan.Sort) for each in nodes)
 
     def _joining(self, outer_rows: float, inner: Node, keys: list[Expr], costs: Costs) -> float:
         """The cheapest way to match that many rows with those of `inner`, reading `inner` included."""
