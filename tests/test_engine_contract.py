@@ -79,3 +79,33 @@ def test_a_view_owns_its_source_until_the_database_closes():
     assert source() is not None
     con.close()
     assert source() is None
+
+
+def test_a_plan_keeps_its_source_until_the_result_ends():
+    con, source = duckdb.connect(), Recorder()
+    handle = engine.register(con, source, "label")
+    con.execute(f"SELECT a FROM {handle.name}, range(1000000)")
+    source = weakref.ref(source)
+    del handle
+    assert len(con.fetchall()) == 2_000_000
+    assert source() is None
+
+
+def test_the_catalog_version_counts_what_any_cursor_changes():
+    con = duckdb.connect()
+    for statement, step in {"SELECT 1": 0, "CREATE VIEW v AS SELECT 1": 1, "SET VARIABLE x = 1": 1}.items():
+        before = engine.catalog_version(con)
+        con.cursor().execute(statement).fetchall()
+        assert engine.catalog_version(con) == before + step
+
+
+def test_a_failed_bind_leaves_the_transaction_usable():
+    con = duckdb.connect().execute("BEGIN")
+    with pytest.raises(duckdb.CatalogException):
+        engine.bind(con, "FROM nowhere")
+    assert engine.submit(con, "SELECT 1").fetchall() == [(1,)]
+
+
+def test_an_average_can_be_made_from_a_count_and_a_sum():
+    before, between, after = engine.average_template("DECIMAL(9,2)")
+    assert duckdb.sql(f"SELECT {before}4{between}150::HUGEINT{after}").fetchall() == [(0.375,)]
