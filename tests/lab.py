@@ -94,8 +94,16 @@ class Lab:
         return sent_by(self.con)[before:]
 
     def check_filter(self, table, condition, *, pushed=True):
-        """Also assert where the filter ran: a pushed one moves only the rows that match. Returns the SQL sent."""
-        (sent,) = self.check(f"SELECT * FROM src.{table} WHERE {condition}")
+        """Also assert where a plain scan runs the filter: if pushed, only matching rows move. Returns the SQL sent.
+
+        The planner must give the same answer, and move no more.
+        """
+        query = f"SELECT * FROM src.{table} WHERE {condition}"
+        planned = self.check(query)
+        self.con.execute("SET duckfed_planner = false")
+        (sent,) = self.check(query)
+        self.con.execute("RESET duckfed_planner")
+        assert sum(each.rows for each in planned) <= sent.rows, f"{condition} was planned as {planned}"
         moved = self.plain.sql(f"SELECT count(*) FROM src.{table} WHERE {condition if pushed else True}").fetchall()
         assert (sent.rows, " WHERE " in sent.sql) == (moved[0][0], pushed), f"{condition} was sent as {sent.sql}"
         return sent.sql

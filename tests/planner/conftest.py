@@ -31,7 +31,7 @@ def _fill(sites):
         sites.table(name, random_queries.COLUMNS, rows, key="id", indexes=indexes)
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def filled_sites(postgres_server, mysql_server, tmp_path_factory):
     with contextlib.closing(Sites(postgres_server, mysql_server, tmp_path_factory.mktemp("sites"))) as sites:
         _fill(sites)
