@@ -156,7 +156,8 @@ def mysql(tls=False, **settings):
     """MariaDB, or the MySQL whose `mysqld` DUCKFED_TEST_MYSQLD names. Both default to ignoring case."""
     mysqld = os.environ.get("DUCKFED_TEST_MYSQLD")
     with server_folder() as folder:
-        common = ["--no-defaults", f"--datadir={folder}/data"]
+        # A server that starts deletes every temporary table in its tmpdir, even those of other servers.
+        common = ["--no-defaults", f"--datadir={folder}/data", f"--tmpdir={folder}"]
         if mysqld:
             run(folder, mysqld, *common, "--initialize-insecure")
             settings = {"mysqlx": "OFF", "skip-log-bin": "ON", **settings}
