@@ -34,7 +34,7 @@ class Coster:
         rows, widths = self._estimator.rows(node), [self._estimator.width(column) for column in columns]
         if not widths:
             rows = 1
-        scan, keys = _base_scan(node), plan.keys_in(node)
+        scan, keys = plan.base_scan(node), plan.keys_in(node)
         if scan and self.is_worth_splitting(node):
             work = self._scanning(scan, node, costs) if keys else work
             handling, size = costs.split_row + costs.split_value * len(widths), sum(widths) + len(widths) / 2
@@ -48,7 +48,7 @@ class Coster:
 
     def is_worth_splitting(self, node: Node) -> bool:
         """Whether it reads so much of one table that ranges pay, though each must be sent any keys again."""
-        scan, rows, keys = _base_scan(node), self._estimator.rows(node), plan.keys_in(node)
+        scan, rows, keys = plan.base_scan(node), self._estimator.rows(node), plan.keys_in(node)
         if scan is None or rows < _SPLIT_ROWS:
             return False
         return not keys or (sum(each.count for each in keys) <= _SPLIT_KEYS and rows > self._estimator.rows(scan) / 8)
@@ -60,7 +60,7 @@ class Coster:
 
     def _measure(self, node: Node, costs: Costs) -> float:
         rows = self._estimator.rows
-        if scan := _base_scan(node):
+        if scan := plan.base_scan(node):
             return self._access(scan, node, costs)
         if isinstance(node, plan.InnerJoin):
             steps = self._estimator.join_order(node)
@@ -137,7 +137,7 @@ class Coster:
         verdicts = [
             found > _SCATTERED_ROWS and not statistics.is_clustered and read & scan.outputs != {column}
             for node in nodes
-            if (scan := _base_scan(node))
+            if (scan := plan.base_scan(node))
             for column, statistics, _, found in self._lookups(scan, node)
         ]
         return bool(verdicts) and all(verdicts) and not any(isinstance(each, plan.Sort) for each in nodes)
@@ -147,7 +147,7 @@ class Coster:
         reading, inner_rows = self._nanoseconds(inner, costs), self._estimator.rows(inner)
         is_derived = any(isinstance(each, plan.Aggregate | plan.Sort) for each in plan.walk(inner))
         options = [reading + outer_rows * inner_rows * costs.test]
-        if not _base_scan(inner) and not is_derived and costs.build is None:
+        if not plan.base_scan(inner) and not is_derived and costs.build is None:
             options = [reading * max(outer_rows, 1)]
         elif keys and (costs.build or is_derived):
             build = costs.build or costs.group
@@ -167,11 +167,6 @@ def _per_row(measure: Expr, costs: Costs) -> float:
     if is_call(measure, "count distinct", "sum distinct"):
         return costs.group_row + costs.spill * 2
     return costs.measure * (measure.size / 2 - 0.5 * is_call(measure, "count", "count_star"))
-
-
-def _base_scan(node: Node) -> plan.Scan | None:
-    node = node.child if isinstance(node, plan.Filter) else node
-    return node if isinstance(node, plan.Scan) else None
 
 
 def _statements(condition: Expr, scan: plan.Scan) -> int:

@@ -70,10 +70,6 @@ def query_sql(query: plan.Query, names: Sequence[str] = ()) -> str:
     return _select(values, query.child, query.uses)
 
 
-def select_sql(node: Node, columns: Iterable[Ref]) -> str:
-    return query_sql(plan.Query(node, tuple(columns)))
-
-
 def _select(outputs: Sequence[str], node: Node, needed: Refs) -> str:
     """`SELECT outputs` over the node, with the clauses that it can take in the same SELECT."""
     distinct = tail = ""

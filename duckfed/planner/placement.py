@@ -265,7 +265,7 @@ class Placer:
 def _is_one_read(node: Node) -> bool:
     """Whether it only filters and limits a table, which always pays."""
     node = node.child if isinstance(node, plan.Sort) else node
-    return isinstance(node.child if isinstance(node, plan.Filter) else node, plan.Scan)
+    return plan.base_scan(node) is not None
 
 
 def _why_not_one_source(node: Node) -> str:

@@ -450,3 +450,9 @@ def without_shared(query: Query, definitions: Sequence[Definition]) -> Query:
         return SetOperation("UNION ALL", (without_shared(definition.query, definitions),), node.columns)
 
     return replace(query, child=expanded(query.child))
+
+
+def base_scan(node: Node) -> Scan | None:
+    """The table that the node reads, if it does no more than filter it."""
+    node = node.child if isinstance(node, Filter) else node
+    return node if isinstance(node, Scan) else None

@@ -79,7 +79,7 @@ class Binder:
 
         return Expressions(self._duck, scope, bind_subquery)
 
-    def _opaque(self, tree: Ast, context: _Context, cause: UnsupportedError, prefix: str = "") -> Relation:
+    def _opaque(self, tree: Ast, context: _Context, cause: UnsupportedError) -> Relation:
         """DuckDB's to run as it is written, but for the subqueries in its FROM and the WITH queries that it reads."""
         if context.view and not tables.is_at_home(self._duck, context.view):
             raise cause
